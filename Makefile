@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+# uv does not read pip's settings. This lets a local CPU build of torch be found.
+LINKS := $(if $(PIP_FIND_LINKS),--find-links "$(PIP_FIND_LINKS)")
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install demo test lint example bench constraints
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode $(LINKS) \
+		--constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/forewarn demo demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The example data is simulated, not stored. `dvc status` shows that it is what data.dvc pins.
+example: $(READY)
+	$(BIN)/python -m forewarn.simulate.exports data
+	$(BIN)/dvc commit --force data.dvc
+	$(BIN)/dvc repro
+	$(BIN)/dvc metrics show
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+constraints: $(READY)
+	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable | sed 's/+cpu$$//' > constraints.txt

@@ -1,0 +1,8 @@
+"""Forewarn's Airflow DAG. Copy this file into your DAGs folder, and name the plant's folder."""
+
+import os
+from pathlib import Path
+
+from forewarn.airflow import nightly_dag
+
+dag = nightly_dag(os.environ.get("FOREWARN_PLANT", Path(__file__).parents[1]))

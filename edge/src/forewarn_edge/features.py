@@ -1,0 +1,176 @@
+"""What a model is shown of a row and its past.
+
+A feature is a fixed series of float32 operations on the steps before its row. Running totals would be
+as fast, but their rounding depends on where the data starts. This way a night's batch and a device's
+stream give the same bits, and a tree cannot branch differently at the machine.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from forewarn_edge.grid import Flags, Floats, Ints, Rows
+
+Statistic = Literal["value", "change", "mean", "roughness", "since rise", "since fall"]
+_CHUNK_CELLS = 2**18
+
+
+class Current(BaseModel):
+    """The row alone, as in the compressor paper."""
+
+    kind: Literal["current"] = "current"
+    sensors: list[str]
+
+    @property
+    def context(self) -> int:
+        """How many earlier steps a row's input depends on."""
+        return 0
+
+    @property
+    def names(self) -> list[str]:
+        return self.sensors
+
+    def matrix(self, rows: Rows, at: Ints) -> Floats:
+        """The features of the rows at some positions, which must be in order."""
+        matrix = np.empty((len(at), len(self.names)), np.float32)
+        for part, recent, places in chunks(rows, at, self.context, _CHUNK_CELLS // len(self.sensors)):
+            matrix[part] = self._columns(recent, places).T
+        return matrix
+
+    def _columns(self, rows: Rows, at: Ints) -> Floats:
+        return _pick(rows.matrix(self.sensors).T, at)
+
+
+class Windows(Current):
+    """Each sensor's statistics over the last few steps. Widths are powers of two."""
+
+    kind: Literal["windows"] = "windows"  # type: ignore[assignment]
+    terms: list[tuple[Statistic, int]]
+
+    @property
+    def context(self) -> int:
+        return max(width for _, width in self.terms)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{sensor}: {statistic} {width}" for statistic, width in self.terms for sensor in self.sensors]
+
+    def _columns(self, rows: Rows, at: Ints) -> Floats:
+        source, places = lay_out(rows, self.context)
+        values = _pick(rows.matrix(self.sensors).T, source)
+        places = places[at]
+        now = _pick(values, places)
+        changes = np.diff(values, prepend=values[:, :1])
+        sums, moves = _Sums(values), _Sums(np.abs(changes))
+        statistics: dict[Statistic, Callable[[int], Floats]] = {
+            "value": lambda _: now,
+            "change": lambda width: now - _pick(values, places - width),
+            "roughness": lambda width: _pick(moves.over(width), places) / width,
+            "mean": lambda width: _pick(sums.over(width), places) / width,
+            "since rise": lambda width: _pick(_steps_since(changes > 0, width), places),
+            "since fall": lambda width: _pick(_steps_since(changes < 0, width), places),
+        }
+        return np.concatenate([statistics[statistic](width) for statistic, width in self.terms])
+
+
+class Sequences(BaseModel):
+    """Blocks of steps for a recurrent network: `window` steps to score, after `window - 1` of context.
+
+    Blocks start on multiples of `window`, so a row has the same context however the data is cut.
+    """
+
+    kind: Literal["sequences"] = "sequences"
+    features: Windows
+    quantiles: list[list[float]]
+    """Of each feature in training. A feature is shown as its rank among them, from -1 to 1."""
+    window: int
+
+    @property
+    def sensors(self) -> list[str]:
+        return self.features.sensors
+
+    @property
+    def context(self) -> int:
+        return self.features.context + 2 * self.window
+
+    def blocks(self, rows: Rows, at: Ints) -> tuple[Floats, Ints]:
+        """The blocks that hold some rows, and each row's place among the steps that they score."""
+        source, places = lay_out(rows, self.window - 1, align=self.window)
+        blocks, which = np.unique(places[at] // self.window, return_inverse=True)
+        steps = blocks[:, None] * self.window + np.arange(1 - self.window, self.window)
+        return self.ranks(rows, source[steps]), which * self.window + places[at] % self.window
+
+    def ranks(self, rows: Rows, at: Ints) -> Floats:
+        """The ranked features of rows, in any shape. Position -1, like a missing value, gives zeros."""
+        needed = np.zeros(len(rows) + 1, bool)
+        needed[at] = True
+        ranks = np.zeros((len(self.quantiles), needed[:-1].sum() + 1), np.float32)
+        columns = self.features.matrix(rows, np.flatnonzero(needed[:-1])).T
+        for rank, column, quantiles in zip(ranks, columns, self.quantiles, strict=True):
+            knots, first, count = np.unique(quantiles, return_index=True, return_counts=True)
+            levels = (2 * first + count - 1) / (len(quantiles) - 1) - 1  # ties share their middle rank
+            rank[:-1] = np.where(np.isnan(column), 0, np.interp(column, knots, levels))
+        return np.ascontiguousarray(ranks.T)[np.cumsum(needed)[at] - 1]
+
+
+Inputs = Annotated[Current | Windows | Sequences, Field(discriminator="kind")]
+
+
+def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slice, Rows, Ints]]:
+    """Cut positions into runs that fit a cache: each run, the rows that it needs, and its places there."""
+    start, size = 0, max(size, 4 * context)
+    while start < len(at):
+        stop = int(np.searchsorted(at, at[start] + size))
+        first = rows.position(rows.steps[at[start]] - context - 2 * rows.stale_after)
+        yield slice(start, stop), rows[first : at[stop - 1] + 1], at[start:stop] - first
+        start = stop
+
+
+def lay_out(rows: Rows, padding: int, align: int = 1) -> tuple[Ints, Ints]:
+    """Put rows on an unbroken line of steps, with empty padding before each stretch.
+
+    Returns the row that stands at each place, or -1, and the place of each row. A row also stands in
+    for the absent steps after it. Places equal steps, modulo `align`, and no aligned block has rows
+    of two stretches.
+    """
+    distance = np.diff(rows.steps, prepend=0)
+    is_first = rows.stretch_start == np.arange(len(rows))
+    least = padding + align
+    places = np.cumsum(np.where(is_first, least + (distance - least) % align, distance))
+    source = np.full(places[-1] + align - places[-1] % align, -1)
+    source[places] = np.arange(len(rows))
+    source = np.maximum.accumulate(source)
+    after_last = np.append(is_first[1:], True)[source] & (np.arange(len(source)) > places[source])
+    return np.where(after_last, -1, source), places
+
+
+def _pick(values: Floats, places: Ints) -> Floats:
+    """Columns by place; -1 is NaN."""
+    if places[0] >= 0 and (np.diff(places) == 1).all():
+        return values[:, places[0] : places[-1] + 1]
+    picked = values.take(places, axis=1)
+    picked[:, places < 0] = np.nan
+    return picked
+
+
+def _steps_since(flags: Flags, most: int) -> Floats:
+    places = np.arange(flags.shape[1], dtype=np.float32)
+    return np.minimum(places - np.maximum.accumulate(np.where(flags, places, -most), axis=1), most)
+
+
+class _Sums:
+    """Sums over the last 2, 4, 8... steps, each from its two halves."""
+
+    def __init__(self, values: Floats) -> None:
+        self._widths = {1: values}
+
+    def over(self, width: int) -> Floats:
+        if width not in self._widths:
+            half = width // 2
+            halves = self.over(half)
+            whole = self._widths[width] = np.empty_like(halves)
+            whole[:, :half] = np.nan
+            np.add(halves[:, half:], halves[:, :-half], out=whole[:, half:])
+        return self._widths[width]

@@ -1,0 +1,78 @@
+"""The time grid. A step is a whole number of `every` since 1970, so all parties agree on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+Flags = NDArray[np.bool_]
+Time = TypeVar("Time", int, Ints)
+
+NEVER = 2**62  # more steps than any history holds
+
+
+def step_of(time: Time, every: int) -> Time:
+    """Round nanoseconds up to the grid, so that a row holds only what was known at its time."""
+    return -(-time // every)
+
+
+def latest(flags: Flags) -> Ints:
+    """For each position, the last one up to it that is flagged, or -1."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A machine's readings on the grid, in time order. A missing reading is NaN."""
+
+    steps: Ints
+    sensors: Mapping[str, Floats]
+    every: int
+    """Nanoseconds per step."""
+    stale_after: int
+    """Rows further apart than this many steps have a gap between them."""
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, part: slice) -> Self:
+        sensors = {name: values[part] for name, values in self.sensors.items()}
+        return replace(self, steps=self.steps[part], sensors=sensors)
+
+    @property
+    def times(self) -> NDArray[np.datetime64]:
+        return (self.steps * self.every).astype("datetime64[ns]")
+
+    @cached_property
+    def stretch_start(self) -> Ints:
+        """For each row, the first row since the last gap."""
+        return latest(np.diff(self.steps, prepend=-NEVER) > self.stale_after)
+
+    def position(self, step: int) -> int:
+        """The first row at or after a step."""
+        return int(np.searchsorted(self.steps, step))
+
+    def steps_since(self, flags: Flags) -> Ints:
+        """For each row, the steps since the last flagged row; NEVER if none has come since the last gap."""
+        last = latest(flags)
+        return np.where(last >= self.stretch_start, self.steps - self.steps[last], NEVER)
+
+    def held(self, name: str) -> Floats:
+        """A sensor as models see it: its last reading stands in for missing ones until it is stale."""
+        values = self.sensors[name]
+        known = ~np.isnan(values)
+        if known.all():
+            return values
+        return np.where(self.steps_since(known) <= self.stale_after, values[latest(known)], np.nan)
+
+    def matrix(self, names: Sequence[str]) -> Floats:
+        """Held sensors side by side, each contiguous in memory."""
+        matrix = np.empty((len(names), len(self)), np.float32)
+        for column, name in zip(matrix, names, strict=True):
+            column[:] = self.held(name)
+        return matrix.T

@@ -1,0 +1,83 @@
+"""A release: a numbered list of bundles by their hashes, signed with Ed25519.
+
+A channel is static files: `latest.json`, a copy of it under each number, and `bundles/<sha256>.onnx`.
+"""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from typing import Annotated, Literal, Self
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import BaseModel, Field, ValidationError
+
+LATEST = "latest.json"
+Hex = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+"""A hash or a public key. A manifest holds no paths, so it cannot point anywhere."""
+
+
+class Refused(Exception):
+    """A release must not be used."""
+
+
+class Released(BaseModel):
+    version: int
+    machine: str
+    sha256: Hex
+    size: int
+
+    @classmethod
+    def of(cls, onnx: bytes, version: int, machine: str) -> Self:
+        return cls(version=version, machine=machine, sha256=hashlib.sha256(onnx).hexdigest(), size=len(onnx))
+
+    @property
+    def path(self) -> str:
+        return f"bundles/{self.sha256}.onnx"
+
+    def check(self, onnx: bytes) -> bytes:
+        if len(onnx) != self.size or hashlib.sha256(onnx).hexdigest() != self.sha256:
+            raise Refused(f"{self.path} is not the file that was signed: it is cut short or altered")
+        return onnx
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    number: int
+    models: dict[str, Released]
+    keys: list[Hex] = Field(min_length=1)
+    """The keys to trust from now on. This is how a new key reaches devices."""
+
+    def signed(self, keys: Sequence[Ed25519PrivateKey]) -> bytes:
+        text = self.model_dump_json()
+        signatures = {public_hex(key): key.sign(text.encode()).hex() for key in keys}
+        return Envelope(manifest=text, signatures=signatures).model_dump_json(indent=1).encode()
+
+    @classmethod
+    def verified(cls, content: bytes, trusted: Collection[str] | None) -> Self:
+        """The manifest in an envelope. Only its author, who trusts the channel, passes None."""
+        try:
+            envelope = Envelope.model_validate_json(content)
+            if trusted is not None and not any(map(envelope.is_signed_by, trusted)):
+                raise Refused("the manifest is not signed by a key that this device trusts, or was altered")
+            return cls.model_validate_json(envelope.manifest)
+        except ValidationError as error:
+            newer = error.errors()[0]["loc"] == ("format",)
+            raise Refused(f"the manifest is {'of a newer format' if newer else 'cut short or malformed'}") from error
+
+
+class Envelope(BaseModel):
+    manifest: str
+    """As text, so that the very bytes that were signed are checked."""
+    signatures: dict[str, str]
+
+    def is_signed_by(self, key: str) -> bool:
+        try:
+            signature = bytes.fromhex(self.signatures.get(key, ""))
+            Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(signature, self.manifest.encode())
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
+
+def public_hex(key: Ed25519PrivateKey) -> str:
+    return key.public_key().public_bytes_raw().hex()

@@ -1,0 +1,28 @@
+"""Running an ONNX graph."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from forewarn_edge.grid import Floats
+
+
+class Runtime:
+    def __init__(self, onnx: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the graphs are small, and a device has other work
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._session.get_modelmeta().custom_metadata_map
+
+    def __call__(self, inputs: Floats, batch: int = 256) -> dict[str, Any]:
+        """Every output by name. Small batches keep the fifty dropout passes within the processor's cache."""
+        if len(inputs) <= batch:
+            return dict(zip(self._outputs, self._session.run(self._outputs, {"inputs": inputs}), strict=True))
+        parts = [self(inputs[start : start + batch], batch) for start in range(0, len(inputs), batch)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}

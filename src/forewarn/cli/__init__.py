@@ -1,0 +1,27 @@
+"""The `forewarn` command. Commands parse, call the pipeline and print; each imports what it needs itself."""
+
+import sys
+
+import typer
+
+from forewarn.cli import nights, registry, tables
+from forewarn.cli.terminal import complain
+from forewarn.errors import ForewarnError, UsageError
+
+app = typer.Typer(
+    help="Early warnings for factory machines, retrained every night.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for commands in (nights, registry, tables):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="forewarn")
+    except (ForewarnError, OSError) as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

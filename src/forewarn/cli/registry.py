@@ -1,0 +1,116 @@
+"""Commands that review, steer and audit the registry."""
+
+import getpass
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, say, tabulate, time_in
+from forewarn.clock import moment
+
+app = typer.Typer()
+Reason = Annotated[str, typer.Option(help="Why, for the history.")]
+
+
+@app.command()
+def models(plant: PlantFolder = HERE, json: Json = False) -> None:
+    """List each model's champion and challenger."""
+    from forewarn.pipeline.review import overview
+
+    opened = open_plant(plant)
+    described = overview(opened)
+    if json:
+        print(dumps(described, indent=1))
+        return
+    rows = []
+    for name, model in described.items():
+        names = {each["version"]: f"v{each['version']} {each['candidate']}" for each in model["versions"]}
+        rows.append(
+            [name, names.get(model["champion"]), names.get(model["challenger"]), model["decision"], model["reason"]]
+        )
+    tabulate(
+        ["model", "champion", "challenger", "last decision", "why"], rows, "Simulated data" * opened.config.simulated
+    )
+
+
+@app.command()
+def metrics(
+    model: Model,
+    out: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="A .json file. Default: print.")] = None,
+    version: Annotated[str, typer.Option(metavar="V", help="A number or an alias.")] = "champion",
+    plant: PlantFolder = HERE,
+) -> None:
+    """Give a version's metrics as JSON."""
+    from forewarn.files import write_atomically
+    from forewarn.pipeline.control import version_of
+    from forewarn.pipeline.gate import registry_of
+
+    opened = open_plant(plant)
+    number = version_of(opened, model, version)
+    text = dumps(registry_of(opened).metrics(model, number), indent=1, sort_keys=True)
+    if out:
+        write_atomically(out, f"{text}\n".encode())
+    else:
+        print(text)
+
+
+@app.command()
+def promote(
+    model: Model,
+    number: Annotated[str | None, typer.Argument(metavar="[V]", help="The same as --version.")] = None,
+    version: Annotated[str, typer.Option(metavar="V", help="A number or an alias.")] = "challenger",
+    reason: Reason = "Promoted by hand.",
+    plant: PlantFolder = HERE,
+) -> None:
+    """Make a version the champion, and release it."""
+    from forewarn.pipeline.control import promote
+
+    entry = promote(open_plant(plant), model, number or version, getpass.getuser(), reason)
+    say(f"Version {entry.champion} of {model} is the champion, and is released.")
+
+
+@app.command()
+def rollback(
+    model: Model,
+    version: Annotated[str | None, typer.Option(metavar="V", help="Default: the champion before.")] = None,
+    reason: Reason = "Rolled back by hand.",
+    plant: PlantFolder = HERE,
+) -> None:
+    """Release an earlier champion again. It stays until someone promotes."""
+    from forewarn.pipeline.control import rollback
+
+    entry = rollback(open_plant(plant), model, version, getpass.getuser(), reason)
+    say(f"Version {entry.champion} of {model} is the champion again, until someone runs `forewarn promote`.")
+
+
+@app.command()
+def history(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Default: all.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="Show the champions at that time.")] = None,
+    plant: PlantFolder = HERE,
+    json: Json = False,
+) -> None:
+    """Show who decided what, when and why."""
+    from forewarn.pipeline.review import entries, reigning
+
+    opened = open_plant(plant)
+    found = reigning(opened, model, moment(time_in(opened, at))) if at else entries(opened, model)
+    rows = [
+        {
+            "time": entry.time.astimezone(opened.config.zone).isoformat(timespec="seconds"),
+            "model": entry.model,
+            "by": entry.actor,
+            "decision": "rolled_back" if entry.action == "rollback" else entry.ruling.decision,
+            "champion": entry.champion,
+            "reason": entry.ruling.reason,
+        }
+        for entry in found
+    ]
+    if json:
+        print(dumps(rows, indent=1))
+    elif rows:
+        tabulate(rows[0], [row.values() for row in rows])
+    else:
+        say("No model had a champion then." if at else "Nothing has been decided yet.")

@@ -1,0 +1,65 @@
+"""Options and output that commands share."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from forewarn.clock import parse_time
+
+if TYPE_CHECKING:
+    from forewarn.plant import Plant
+
+HERE = Path()
+PlantFolder = Annotated[Path, typer.Option("--plant", metavar="DIR", help="The folder with forewarn.yaml.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="Such as compressor-1.leak.")]
+Machine = Annotated[str, typer.Argument(metavar="MACHINE")]
+
+_COLOURS = {
+    "green": ("ok", "promoted", "stable"),
+    "yellow": ("held", "awaiting_approval", "changed"),
+    "red": ("failed", "sensor_fault"),
+}
+
+
+def open_plant(folder: Path) -> "Plant":
+    from forewarn.plant import Plant
+
+    return Plant.open(folder)
+
+
+def time_in(plant: "Plant", text: str) -> int:
+    return parse_time(text, plant.config.zone)
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Users' text is shown as it is: no markup, and no control codes for the terminal."""
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", "" if value is None else str(value))
+    return Text(text, style or next((colour for colour, words in _COLOURS.items() if text in words), ""))
+
+
+def say(text: object, style: str = "") -> None:
+    Console(soft_wrap=True).print(plain(text, style))
+
+
+def complain(text: str) -> None:
+    Console(stderr=True, soft_wrap=True).print(plain(text, "red"))
+
+
+def tabulate(header: Iterable[str], rows: Iterable[Iterable[object]], title: str = "") -> None:
+    table = Table(box=None, pad_edge=False, title=plain(title, "bold"), title_justify="left", header_style="dim")
+    for name in header:
+        table.add_column(plain(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000  # for grep
+    console.print(table)
+    console.print()

@@ -1,0 +1,60 @@
+"""Reading `forewarn.yaml`, with errors that point at its lines."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from forewarn.config.root import Config
+from forewarn.errors import UsageError, suggest
+
+
+def load_config(path: Path) -> Config:
+    try:
+        document = YAML().load(path)
+    except FileNotFoundError:
+        raise UsageError(f"There is no {path}. Name the plant's folder with --plant, or try `forewarn demo`.") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise UsageError(f"{place}: {getattr(error, 'problem', error)}") from None
+    try:
+        return Config.model_validate({} if document is None else document)
+    except ValidationError as error:
+        raise UsageError("\n".join(_explain(fault, document, path) for fault in error.errors())) from None
+
+
+def _explain(fault: ErrorDetails, document: Any, path: Path) -> str:
+    context = fault.get("ctx", {})
+    location = [*fault["loc"], *([context["key"]] if "key" in context else [])]
+    match fault["type"]:
+        case "missing":
+            cause = f"`{location[-1]}` is missing"
+        case "union_tag_not_found":
+            cause = "`kind` is missing"
+        case "union_tag_invalid":
+            kinds = context["expected_tags"].replace("'", "").split(", ")
+            cause = f"unknown kind `{context['tag']}`. {suggest(context['tag'], kinds)}"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            cause = "must be a block of `key: value` pairs"
+        case _:
+            cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    line, keys = _find(document, location)
+    return f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{cause}"
+
+
+def _find(node: Any, location: list[str | int]) -> tuple[int, list[str]]:
+    """The line and the keys of a location, less the levels that only the schema has."""
+    line, keys = 0, []
+    for part in location:
+        if isinstance(node, dict) and part in node:
+            line = (node.lc.data or {}).get(part, [line])[0]  # type: ignore[attr-defined]
+            keys.append(str(part))
+            node = node[part]
+        elif isinstance(node, list) and isinstance(part, int) and part < len(node):
+            line = node.lc.item(part)[0]  # type: ignore[attr-defined]
+            node = node[part]
+    return line + 1, keys

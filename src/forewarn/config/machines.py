@@ -1,0 +1,131 @@
+"""A machine: where its files are, its grid, its sensors and its detectors."""
+
+import codecs
+from datetime import timedelta
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from forewarn.clock import nanoseconds
+from forewarn.config.detectors import AnyDetector, FaultCodes, Forecaster
+from forewarn.config.values import Address, Duration, Many, Moment, Name, Period, Section, Span, Url, Zone, name_key
+from forewarn_edge.policy import Running
+
+MAX_HORIZON = 10_000
+
+
+class Files(Section):
+    """Files that match a glob, and whatever they leave ambiguous."""
+
+    url: Url
+    time: Many[str] = Field(["timestamp"], min_length=1, max_length=2)
+    encoding: str | None = None
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    time_format: str | None = None
+    timezone: Zone | None = None
+    where: dict[str, str] = {}
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"`{name}` is not an encoding. Write one like utf-8 or cp1250") from None
+
+
+class Source(Files):
+    layout: Literal["wide", "long"] = "wide"
+    name: str = "name"
+    value: str = "value"
+    decimal: Literal[".", ","] | None = None
+    missing: Many[str] = []
+
+
+class EventLog(Files):
+    code: str = "code"
+    end: str | None = None
+
+
+class Sensor(Section):
+    min: float | None = None
+    max: float | None = None
+    aliases: Many[str] = []
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
+        return self
+
+
+class RunningWhen(Section, Running):
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("needs `above` or `below`")
+        return self
+
+
+class Machine(Section):
+    source: Many[Source] = Field(min_length=1)
+    events: EventLog | None = None
+    every: Duration = Field(timedelta(minutes=1), ge=timedelta(milliseconds=1), le=timedelta(days=1))
+    stale_after: Span | None = None
+    running_when: RunningWhen | None = None
+    sensors: dict[str, Sensor] = {}
+    ignore: Many[str] = []
+    learn_since: Moment | None = None
+    history: Duration | None = None
+    idle: Many[Period] = []
+    notify: Many[Address] = []
+    detectors: dict[Name, AnyDetector] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        not_sensors = {name_key(name) for name in [*self.ignore, *self.marks]}
+        for name in self.required_sensors:
+            if name_key(name) in not_sensors:
+                raise ValueError(f"`{name}` is needed as a sensor, yet it is ignored or holds codes")
+        for name, detector in self.detectors.items():
+            if isinstance(detector, FaultCodes) and not (detector.column or self.events):
+                raise ValueError(f"detector `{name}` needs a `column` of codes, or the machine an `events` log")
+            if isinstance(detector, Forecaster):
+                if self.steps(detector.min_lead) > self.steps(detector.horizon):
+                    raise ValueError(f"detector `{name}` has a `min_lead` longer than its `horizon`")
+                if self.steps(detector.horizon) > MAX_HORIZON:
+                    raise ValueError(f"detector `{name}` looks over {MAX_HORIZON:,} steps ahead. Raise `every`")
+        return self
+
+    def steps(self, span: int | timedelta) -> int:
+        """A span in whole steps, rounded up."""
+        return span if isinstance(span, int) else -(-span // self.every)
+
+    @property
+    def step(self) -> int:
+        """`every`, in nanoseconds."""
+        return nanoseconds(self.every)
+
+    @property
+    def stale_steps(self) -> int:
+        return self.steps(self.stale_after or max(timedelta(minutes=10), 3 * self.every))
+
+    @property
+    def marks(self) -> list[str]:
+        return list(dict.fromkeys(name for detector in self.detectors.values() for name in detector.marks))
+
+    @property
+    def required_sensors(self) -> list[str]:
+        """The sensors without which a row cannot be labelled."""
+        names = [name for detector in self.detectors.values() for name in detector.sensors]
+        return list(dict.fromkeys([*names, *([self.running_when.sensor] if self.running_when else [])]))
+
+    @property
+    def spellings(self) -> dict[str, str]:
+        """The one name of each column that the config mentions, by the key of any of its spellings."""
+        named = {name_key(name): name for name in [*self.required_sensors, *self.marks, *self.sensors]}
+        aliases = {name_key(old): name for name, sensor in self.sensors.items() for old in sensor.aliases}
+        return named | aliases
+
+    def spelled(self, name: str) -> str:
+        return self.spellings.get(name_key(name), name)

@@ -1,0 +1,105 @@
+"""The kinds of value that the config's keys take."""
+
+import re
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from forewarn.clock import instant, parse_duration, parse_zone
+from forewarn.errors import suggest
+from forewarn_edge.grid import NEVER
+
+T = TypeVar("T")
+
+
+class Section(BaseModel):
+    """A block of the config, in which every key is known."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in known:
+                context = {"key": key, "hint": suggest(str(key), known)}
+                raise PydanticCustomError("unknown_key", "unknown key `{key}`. {hint}", context)
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column have in common: `Motor Current` is `motor_current`."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+def code_key(code: str) -> str:
+    """What two spellings of one alarm code or class have in common: `0042`, `42.0` and `42`."""
+    code = code.strip().casefold()
+    whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", code)
+    return whole[1] if whole else {"true": "1", "false": "0"}.get(code, code)
+
+
+def _duration(value: object) -> timedelta:
+    return value if isinstance(value, timedelta) else parse_duration(str(value))
+
+
+def _span(value: object) -> int | timedelta:
+    if not isinstance(value, int) or isinstance(value, bool):
+        return _duration(value)
+    if value < 1:
+        raise ValueError("must be one step or more")
+    return value
+
+
+def _moment(value: object) -> object:
+    return datetime.fromisoformat(str(value)) if isinstance(value, str | date) else value
+
+
+def _zone(name: str) -> str:
+    parse_zone(name)
+    return name
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"\w([\w -]{0,62}\w)?", name):
+        raise ValueError(f"`{name}` cannot be a name. Use up to 64 letters, digits, spaces, - and _")
+    return name
+
+
+def _url(url: str) -> str:
+    if re.search(r"://[^/@]*:[^/@]*@", url):
+        raise ValueError("holds a password, which would reach logs and the registry. Use the environment")
+    return url
+
+
+def _address(address: str) -> str:
+    if not re.fullmatch(r"[^<>@\r\n,]*<[^\s<>@,]+@[^\s<>@,]+>|[^\s<>@,]+@[^\s<>@,]+", address):
+        raise ValueError(f"`{address}` is not one email address")
+    return address
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Span = Annotated[int | timedelta, BeforeValidator(_span)]
+"""A number of steps, or a duration."""
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Zone = Annotated[str, AfterValidator(_zone)]
+Name = Annotated[str, AfterValidator(_name)]
+Url = Annotated[str, Field(min_length=1), AfterValidator(_url)]
+Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+"""A list, in which a lone item needs no brackets."""
+
+
+class Period(Section):
+    """From one time until just before another. Either end may be left open."""
+
+    since: Moment | None = Field(None, alias="from")
+    until: Moment | None = None
+
+    def bounds(self, zone: tzinfo) -> tuple[int, int]:
+        return instant(self.since, zone) if self.since else -NEVER, instant(self.until, zone) if self.until else NEVER

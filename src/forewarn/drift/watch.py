@@ -1,0 +1,87 @@
+"""Drift from night to night: a change is news once, then a standing line, and in the end the new normal."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from forewarn.clock import DAY
+from forewarn.drift.comparison import Comparison
+from forewarn.drift.days import Day
+from forewarn.files import Stored
+from forewarn.models.selection import useless
+from forewarn.outcomes import Drift, Finding, Symptom, Verdict
+from forewarn_edge.grid import NEVER, Flags, Rows
+
+LOOK_BACK = 90 * DAY
+REFERENCE_DAYS = 28
+FEWEST_DAYS = 5
+FEWEST_DAYS_FOR_OUTAGES = 2
+HOLD = 5 * DAY
+"""How long a sensor fault holds promotions. After that, models are trained without the sensor."""
+STAND = 14 * DAY
+"""After this long, a change is taken as normal."""
+
+
+class Watch(Stored):
+    format: Literal[1] = 1
+    normal_since: int = -NEVER
+    """Days that end before this are no longer compared with."""
+    fingerprint: str = ""
+    newest: int = -NEVER
+    drift: Drift = Drift(verdict="too_little_data")
+
+    def accept(self) -> None:
+        """Take what has been found as the new normal."""
+        if self.drift.findings:
+            self.normal_since = max(finding.found for finding in self.drift.findings) + DAY // 2
+        self.drift = Drift(verdict="stable")
+
+    def observe(self, rows: Rows, running: Flags, drifted: Callable[[Comparison], Collection[str]]) -> None:
+        """Judge the last day. `drifted` names the sensors whose distributions are past their thresholds."""
+        newest = int(rows.steps[-1]) * rows.every
+        if newest < self.newest:  # an earlier night is being replayed
+            self.drift, self.normal_since = (
+                Drift(verdict="stable"),
+                -NEVER if self.normal_since > newest else self.normal_since,
+            )
+        if any(newest - finding.found >= STAND for finding in self.drift.findings):
+            self.accept()
+        self.newest, standing = newest, {finding.sensor: finding for finding in self.drift.findings}
+        watched = {name: values for name, values in rows.sensors.items() if "counter" not in (useless(values) or "")}
+        days = [day for day in Day.all_of(replace(rows, sensors=watched), running) if day.end >= self.normal_since]
+        # While something stands, the reference stays where it was, or it would swallow the change.
+        before = min((finding.found for finding in standing.values()), default=newest) - DAY
+        reference = [day for day in days if day.end <= before][-REFERENCE_DAYS:]
+        if not watched or len(reference) < FEWEST_DAYS_FOR_OUTAGES or days[-1].end != newest:
+            self.drift = _drift(list(standing.values()), newest, "too_little_data")
+            return
+        comparison = Comparison(list(watched), days, reference)
+        symptoms = list(comparison.outages())
+        if enough := len(reference) >= FEWEST_DAYS and bool(comparison.judged):
+            symptoms += comparison.changes(drifted(comparison), [sensor for sensor, *_ in symptoms])
+        findings = [_finding(comparison, *each, standing.get(each[0]), newest) for each in symptoms]
+        self.drift = _drift(findings, newest, "stable" if enough else "too_little_data")
+
+
+def _finding(
+    comparison: Comparison, sensor: str, symptom: Symptom, what: str, earlier: Finding | None, newest: int
+) -> Finding:
+    medians = [day.median[comparison.sensors.index(sensor)] for day in comparison.days[-REFERENCE_DAYS:]]
+    trend = [None if np.isnan(median) else float(median) for median in medians]
+    finding = Finding(sensor=sensor, symptom=symptom, sentence=f"`{sensor}` {what}.", found=newest, trend=trend)
+    if earlier and earlier.is_fault and symptom == "creeping":  # an offset is sudden only on its first night
+        return earlier.model_copy(update={"trend": trend})
+    if earlier and (earlier.is_fault or not finding.is_fault):
+        finding.found = earlier.found
+    return finding
+
+
+def _drift(findings: list[Finding], newest: int, otherwise: Verdict) -> Drift:
+    faults = [finding for finding in findings if finding.is_fault]
+    return Drift(
+        verdict="sensor_fault" if faults else "changed" if findings else otherwise,
+        findings=findings,
+        holding=[fault.sensor for fault in faults if newest - fault.found < HOLD],
+    )

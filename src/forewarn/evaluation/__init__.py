@@ -1,0 +1,1 @@
+"""Judging models in the plant's own units: arrays in, figures out."""

@@ -1,0 +1,68 @@
+"""Counting events, not rows: what was caught, how early, and at the price of how many false warnings."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+
+from forewarn.truth import Truth
+from forewarn_edge.grid import NEVER, Flags, Floats, Ints
+from forewarn_edge.policy import warn
+
+
+@dataclass(frozen=True)
+class Tally:
+    leads: Ints
+    """For each event, the steps by which a warning came first; 0 if it was missed."""
+    false: Ints
+    """The step of each false warning."""
+
+    @property
+    def caught(self) -> Flags:
+        return self.leads > 0
+
+
+def tally(truth: Truth, warning: Flags) -> Tally:
+    """An event is caught if a warning is on at some step from one horizon to `min_lead` before its onset."""
+    leads = _leads(truth, truth.rows.steps[warning & truth.running], truth.events)
+    return Tally(leads, false_warnings(truth, warning))
+
+
+def false_warnings(truth: Truth, warning: Flags) -> Ints:
+    """A warning is false if no event follows within two horizons, and again for each further two it stays on."""
+    patience = 2 * truth.horizon
+    steps = truth.rows.steps[warning & truth.calm]
+    following = np.append(truth.onsets, NEVER)[np.searchsorted(truth.onsets, steps, side="right")]
+    steps = steps[following - steps > patience]
+    begins = np.diff(steps, prepend=-NEVER) > 1
+    return steps[(steps - np.maximum.accumulate(np.where(begins, steps, -NEVER))) % patience == 0]
+
+
+def chance(truth: Truth, warning: Flags) -> float:
+    """The share of events that these warnings would catch if events came at random."""
+    calm = truth.rows.steps[truth.calm]
+    on = truth.rows.steps[warning & truth.calm]
+    return float(np.mean(_leads(truth, on, calm + 1) > 0)) if len(calm) else 0.0
+
+
+def threshold_for(truth: Truth, scores: Floats, budget: float) -> float:
+    """The loosest threshold that stays within a budget of false warnings per running day.
+
+    The count on new days will differ by about its square root, so that much is kept in hand.
+    """
+    expected = budget * truth.running_days
+    allowed = max(0, expected - np.sqrt(expected))
+    levels = np.unique(scores[truth.judged & ~np.isnan(scores)]).astype(np.float64)
+
+    def affordable(place: int) -> bool:
+        return len(false_warnings(truth, warn(truth.rows, scores, levels[place], truth.horizon))) <= allowed
+
+    place = bisect_left(range(len(levels)), True, key=affordable)
+    # Half way to the next score down, so that no score sits on the threshold.
+    levels = np.concatenate([levels[:1], levels, levels[-1:] + 2e-6 * (1 + np.abs(levels[-1:]))])
+    return float(levels[place] + levels[place + 1]) / 2
+
+
+def _leads(truth: Truth, on: Ints, onsets: Ints) -> Ints:
+    leads = onsets - np.append(on, NEVER)[np.searchsorted(on, onsets - truth.horizon)]
+    return np.where(leads >= truth.min_lead, leads, 0)

@@ -1,0 +1,62 @@
+"""Writing files so that a crash leaves the old version or the new one, and naming them by content."""
+
+import hashlib
+import json
+import os
+from functools import partial
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+
+from forewarn.errors import ForewarnError
+
+UNFINISHED = ".unfinished"
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}{UNFINISHED}")
+    try:
+        with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def digest(*parts: object) -> str:
+    """A short name for bytes, or for anything that JSON can spell."""
+    content = hashlib.sha256()
+    for part in parts:
+        content.update(part if isinstance(part, bytes) else json.dumps(part, default=str).encode())
+    return content.hexdigest()[:24]
+
+
+def file_name(name: str) -> str:
+    """A user's name as one harmless path segment."""
+    return quote(name, safe="")
+
+
+class Stored(BaseModel):
+    """A JSON document that outlives the release that wrote it. Subclasses declare their `format`."""
+
+    @classmethod
+    def parse(cls, content: str | bytes, origin: object) -> Self:
+        try:
+            return cls.model_validate_json(content)
+        except ValidationError as error:
+            newer = any(fault["loc"] == ("format",) for fault in error.errors())
+            cause = "was written by a newer Forewarn. Upgrade" if newer else "is damaged. Restore it"
+            raise ForewarnError(f"{origin} {cause}, and run again.") from error
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """The document at a path, or an empty one."""
+        return cls.parse(path.read_bytes(), path) if path.exists() else cls()
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=1).encode())

@@ -1,0 +1,16 @@
+"""The candidates of a forecaster by name, simplest first."""
+
+from importlib import import_module
+
+from forewarn.models.lesson import Candidate
+
+_MODULES = {"aldnet": "balanced", "trees": "trees", "aldnet_windows": "balanced", "lstm": "lstm", "lstm_paper": "lstm"}
+
+
+def simplest_first(names: list[str]) -> list[str]:
+    return [name for name in _MODULES if name in names]
+
+
+def candidate(name: str) -> Candidate:
+    """Imported on demand: a plant that uses only trees never waits for torch."""
+    return getattr(import_module(f"forewarn.models.{_MODULES[name]}"), name)

@@ -1,0 +1,111 @@
+"""The candidates `lstm` and `lstm_paper`: one attention LSTM per code, with an output per step ahead."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from forewarn.models.attention import AttentionLSTM, Shape
+from forewarn.models.course import Course, leads, ranked
+from forewarn.models.descent import Adam, seeded
+from forewarn.models.graph import Graph
+from forewarn.models.lesson import Fitted, Lesson
+from forewarn.models.windows import WINDOW, sequence_features
+from forewarn_edge.features import Sequences, Windows
+from forewarn_edge.grid import Ints
+
+SMALL = Shape(layers=1, width=32, heads=2, dropout=0.2, window=WINDOW, shortcut=True)
+STEPS, RATE, DECAY, SENSOR_DROPOUT = 350, 0.02, 0.3, 0.15
+NEAR_EVENTS, ORDINARY = 8, 24
+"""Blocks of each kind in a batch."""
+
+PAPER = Shape(layers=5, width=100, heads=10, dropout=0.2, window=WINDOW)
+PAPER_RATE, PAPER_BATCH_ROWS, PAPER_PATIENCE, PAPER_EPOCHS = 0.001, 5000, 10, 500
+PAPER_STEPS = 500
+"""The paper has no such cap. It keeps a night within minutes on two cores."""
+
+
+def lstm(lesson: Lesson, shape: Shape = SMALL) -> Fitted:
+    """A small network, trained on a fixed schedule: with few events, early stopping is mostly noise."""
+    inputs = ranked(sequence_features(lesson.sensors, lesson.truth.horizon), lesson, shape.window)
+    course = Course(lesson, lesson.train, inputs, _device())
+    random, losses = np.random.default_rng(lesson.seed), []
+    with seeded(lesson.seed):
+        net = _network(inputs, lesson, shape)
+        torch.nn.init.constant_(net.output.bias, -4)  # events are rare
+        adam = Adam(net.parameters(), RATE, STEPS, DECAY)
+        for _ in range(STEPS):
+            x, y, counted = course.batch(course.draw(NEAR_EVENTS, ORDINARY, random))
+            logits = net(_without_some_sensors(x, len(lesson.sensors)))
+            loss = functional.binary_cross_entropy_with_logits(logits, y, counted[..., None])
+            adam.descend(loss, clip=1)
+            losses.append(loss.detach())
+    parameters = {"steps": STEPS, "rate": RATE, "decay": DECAY, "sensor_dropout": SENSOR_DROPOUT}
+    curve = [float(part.mean()) for part in torch.stack(losses).split(10)]
+    return _fitted(net, inputs, lesson, parameters, {"train": curve})
+
+
+def lstm_paper(lesson: Lesson, shape: Shape = PAPER) -> Fitted:
+    """The paper's recipe: squared error on the chunks around each event, stopped early."""
+    inputs = ranked(Windows(sensors=lesson.sensors, terms=[("value", 1)]), lesson, shape.window)
+    train, validation = (Course(lesson, part, inputs, _device()) for part in (lesson.train, lesson.validation))
+    random = np.random.default_rng(lesson.seed)
+    losses: dict[str, list[float]] = {"train": [], "validation": []}
+    with seeded(lesson.seed, threads=2):
+        net = best = _network(inputs, lesson, shape)
+        adam, lowest, waited = Adam(net.parameters(), PAPER_RATE, steps=None), np.inf, 0
+        for _ in range(min(PAPER_EPOCHS, 1 + PAPER_STEPS // len(_batches(train.chunks, shape)))):
+            epoch = []
+            for batch in _batches(random.permutation(train.chunks), shape):
+                epoch.append(loss := _squared_error(net.train(), train, batch))
+                adam.descend(loss)
+            with torch.no_grad():
+                held_out = [_squared_error(net.eval(), validation, b) for b in _batches(validation.chunks, shape)]
+            for curve, errors in zip(losses.values(), (epoch, held_out), strict=True):
+                curve.append(float(torch.stack(errors).detach().mean()))
+            if losses["validation"][-1] < 0.99 * lowest:
+                best, lowest, waited = copy.deepcopy(net), losses["validation"][-1], 0
+            elif (waited := waited + 1) == PAPER_PATIENCE:
+                break
+    return _fitted(best, inputs, lesson, {"rate": PAPER_RATE, "epochs": len(losses["train"])}, losses)
+
+
+def _without_some_sensors(x: Tensor, sensors: int) -> Tensor:
+    """Hide each sensor now and then, so that no one of them is leaned on, or can be missed too much."""
+    shown = torch.rand_like(x[:, :1, :sensors]) > SENSOR_DROPOUT
+    return x * shown.repeat(1, 1, x.shape[2] // sensors)
+
+
+def _batches(blocks: Ints, shape: Shape) -> list[Ints]:
+    return np.array_split(blocks, -(-len(blocks) * shape.window // PAPER_BATCH_ROWS))
+
+
+def _squared_error(net: AttentionLSTM, course: Course, blocks: Ints) -> Tensor:
+    x, y, counted = course.batch(blocks)
+    return ((net(x).sigmoid() - y).square() * counted[..., None]).mean()
+
+
+def _device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _network(inputs: Sequences, lesson: Lesson, shape: Shape) -> AttentionLSTM:
+    return AttentionLSTM(len(inputs.quantiles), len(leads(lesson.truth.horizon)), shape).to(_device())
+
+
+def _fitted(
+    net: AttentionLSTM,
+    inputs: Sequences,
+    lesson: Lesson,
+    parameters: Mapping[str, object],
+    losses: dict[str, list[float]],
+) -> Fitted:
+    graph = Graph(["blocks", 2 * inputs.window - 1, len(inputs.quantiles)])
+    ahead, variances = graph.moments(net.passes(graph, np.random.default_rng(lesson.seed)), axis=1)
+    mean, variance = (graph.Gather(tensor, -1, axis=1) for tensor in (ahead, variances))
+    parameters = {**asdict(net.shape), **parameters, "device": _device().type}
+    return Fitted(inputs, graph, mean, variance, parameters, losses, ahead, leads(lesson.truth.horizon))

@@ -1,0 +1,208 @@
+"""Training and judging a forecaster: the kinds `blow_off` and `fault_codes`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from forewarn.clock import DAY, instant, moment
+from forewarn.config import BlowOff, Forecaster, ModelSpec
+from forewarn.evaluation import gate
+from forewarn.evaluation.assessment import OneSensor, as_it_is_now, assess, best_sensor, gives_away, merit
+from forewarn.evaluation.events import threshold_for
+from forewarn.evaluation.split import split_by_time
+from forewarn.models.calibration import Calibration, export
+from forewarn.models.candidates import candidate, simplest_first
+from forewarn.models.lesson import Candidate, Fitted, Lesson
+from forewarn.models.selection import Selection, select_sensors
+from forewarn.models.windows import longest_window
+from forewarn.outcomes import Record, Ruling
+from forewarn.pipeline.label import History, code_counts, truth_of
+from forewarn.truth import Split, Truth
+from forewarn_edge.bundle import Bundle, Card, Scores
+
+TIE = 0.01
+"""Candidates this close on validation are tied, and the simpler one wins."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    fitted: Fitted
+    bundle: Bundle
+    merit: float
+    scores: Scores
+    record: Record
+    """Like the scores, of the exported bundle on the test rows."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """One model's night, from labels to a ruling. It touches neither the registry nor the disk."""
+
+    model: ModelSpec[Forecaster]
+    history: History
+    faulty: Collection[str] = ()
+    """Sensors known to be broken, which no new model should lean on."""
+
+    @cached_property
+    def truth(self) -> Truth:
+        return truth_of(self.model, self.history)
+
+    @cached_property
+    def split(self) -> Split:
+        return split_by_time(self.truth, longest_window(self.model.horizon))
+
+    @cached_property
+    def validation(self) -> Truth:
+        return self.truth[self.split.validation]
+
+    @cached_property
+    def test(self) -> Truth:
+        return self.truth[self.split.test]
+
+    @cached_property
+    def selection(self) -> Selection:
+        detector, spelled = self.model.detector, self.model.machine.spelled
+        keep = [spelled(name) for name in [*detector.sensors, *detector.correlation.keep]]
+        for name in keep:
+            self.history.sensor(name)
+        train = np.flatnonzero(self.truth.judged[self.split.train])
+        return select_sensors(self.truth.rows, train, detector.correlation.threshold, keep, self.faulty)
+
+    @cached_property
+    def lesson(self) -> Lesson:
+        seen = self.truth[: self.split.validation.stop]
+        return Lesson(seen, self.split.train, self.split.validation, self.selection.kept, self.model.detector.seed)
+
+    def obstacle(self) -> Ruling | None:
+        """Why there is nothing to learn from yet, if so."""
+        events, needed = len(self.truth.events), self.model.detector.min_events
+        if events < needed:
+            reason = f"There {'is 1 event' if events == 1 else f'are {events} events'}, and {needed} are needed."
+            return Ruling(decision="too_few_events", reason=reason + self._outlook(events, needed))
+        for name in ("train", "validation", "test"):
+            period = self.truth[getattr(self.split, name)]
+            if min(np.count_nonzero(period.y[period.judged] == label) for label in (0, 1)) < 2:
+                reason = f"There are {events} events, but so bunched in time that none is left for the {name} period."
+                return Ruling(decision="too_few_events", reason=reason)
+        if not self.selection.kept:
+            return Ruling(decision="no_skill", reason="Every sensor is empty, constant or a counter.")
+        return None
+
+    def train_all(self) -> list[Trained]:
+        return [self.train(name, candidate(name)) for name in simplest_first(list(self.model.detector.candidates))]
+
+    def train(self, name: str, fit: Candidate) -> Trained:
+        """Fit on train; calibrate and set the threshold on validation; score the bundle on test."""
+        fitted, rows, validation = fit(self.lesson), self.truth.rows, self.validation
+        card = self._card(name, fitted)
+        raw = Bundle(export(fitted, Calibration(), card)).score(rows, self.split.validation).probability
+        calibration = Calibration.fit(raw[validation.judged], validation.y[validation.judged])
+        card.threshold = threshold_for(validation, calibration(raw), self.model.detector.false_warnings_per_day)
+        bundle = Bundle(export(fitted, calibration, card))
+        scores = bundle.score(rows, self.split.test)
+        return Trained(
+            name, fitted, bundle, merit(validation, raw), scores, assess(self.test, scores.probability, scores.warning)
+        )
+
+    @staticmethod
+    def best(trained: list[Trained]) -> Trained:
+        return next(each for each in trained if each.merit >= max(other.merit for other in trained) - TIE)
+
+    def rule(self, challenger: Trained, onnx: bytes | None) -> Ruling:
+        champion = Bundle(onnx) if onnx else None
+        budget, naive = self.model.detector.false_warnings_per_day, self.baselines["as it is now"]
+        if champion is None or self._obsolete(champion):
+            ruling = gate.first_champion(challenger.record, naive, budget)
+            ruling.records = {"challenger": challenger.record, **self.baselines}
+            if champion is not None:
+                ruling.notes.append(f"The champion can no longer be scored: {self._obsolete(champion)}.")
+                ruling.alerts = ruling.notes[-1:] * (ruling.decision != "promoted")
+        else:
+            ruling = self._contest(challenger, champion)
+        if gives_away(self.one_sensor, self.lesson.truth):
+            ruling.decision = "held"
+            ruling.reason = (
+                f"`{self.one_sensor.sensor}` alone gives the answer away, so it was probably written after the fact. "
+                "Add it to `ignore`. If it really is known beforehand, run `forewarn promote`."
+            )
+        return ruling
+
+    @cached_property
+    def one_sensor(self) -> OneSensor:
+        return best_sensor(self.validation, self.selection.kept)
+
+    @cached_property
+    def baselines(self) -> dict[str, Record]:
+        best = self.one_sensor.record(self.validation, self.test, self.model.detector.false_warnings_per_day)
+        return {"as it is now": as_it_is_now(self.test), f"a threshold on {self.one_sensor.sensor}": best}
+
+    def remarks(self) -> list[str]:
+        """The air blown off in the last day: from the valve itself, since the label leaves out the worst of it."""
+        detector, rows = self.model.detector, self.truth.rows
+        if not isinstance(detector, BlowOff):
+            return []
+        day = slice(rows.position(rows.steps[-1] - DAY // rows.every + 1), None)
+        opening = np.nan_to_num(self.history.sensor(detector.bov)[day][self.truth.running[day]]).clip(0) / 100
+        hours, config = rows.every / DAY * 24, self.model.config
+        remark = f"In the last day the valve was open for {np.count_nonzero(opening) * hours:.1f} h"
+        remark += f", as good as {opening.sum() * hours:.1f} h fully open"
+        if detector.power:
+            energy = opening.sum() * hours * detector.power
+            remark += f": about {energy:,.0f} kWh"
+            remark += f", or {energy * config.price_per_kwh:,.0f} {config.currency}" if config.price_per_kwh else ""
+        return [f"{remark}."]
+
+    def _contest(self, challenger: Trained, champion: Bundle) -> Ruling:
+        rows, test = self.truth.rows, self.split.test
+        unseen = champion.card.learned_until // rows.every + longest_window(self.model.horizon) + self.model.horizon
+        part = slice(max(test.start, rows.position(unseen)), test.stop)
+        truth = self.truth[part]
+        if len(truth.events) < 2:
+            reason = "Too few events are new to both the challenger and the champion to compare them."
+            return Ruling(decision="kept", reason=reason, records={"challenger": challenger.record})
+        scores = challenger.scores[part.start - test.start :]
+        budget = self.model.detector.false_warnings_per_day
+        ruling = gate.contest(truth, scores, champion.score(rows, part), as_it_is_now(truth), budget)
+        ruling.records |= self.baselines if part == test else {}
+        return ruling
+
+    def _obsolete(self, champion: Bundle) -> str | None:
+        card, machine = champion.card, self.model.machine
+        if (card.every, card.horizon, card.running_when) != (
+            machine.step,
+            self.model.horizon,
+            self.history.running_when,
+        ):
+            return "`every`, `horizon` or `running_when` has changed"
+        if machine.learn_since and card.learned_until < instant(machine.learn_since, self.model.zone):
+            return "it is from before `learn_since`"
+        sensors = self.test.rows.sensors
+        gone = [name for name in champion.sensors if name not in sensors or np.isnan(sensors[name]).all()]
+        return f"`{gone[0]}` is gone" if gone else None
+
+    def _card(self, name: str, fitted: Fitted) -> Card:
+        rows = self.truth.rows
+        return Card(
+            model=self.model.name,
+            candidate=name,
+            every=rows.every,
+            stale_after=rows.stale_after,
+            running_when=self.history.running_when,
+            inputs=fitted.inputs,
+            horizon=self.model.horizon,
+            leads=fitted.leads,
+            learned_until=int(self.validation.rows.steps[-1]) * rows.every,
+            typical=self.selection.typical,
+        )
+
+    def _outlook(self, events: int, needed: int) -> str:
+        if events == 0 and (seen := code_counts(self.model, self.history).most_common(5)):
+            return f" The commonest codes are {', '.join(f'`{code}` ({count})' for code, count in seen)}."
+        if events < 2:
+            return ""
+        first, last = (int(step) * self.truth.rows.every for step in self.truth.rows.steps[[0, -1]])
+        ready = last + min((last - first) * (needed - events) // events, 3650 * DAY)
+        return f" At this rate it may be ready by {moment(ready).astimezone(self.model.zone):%Y-%m-%d}."

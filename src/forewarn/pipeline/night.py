@@ -1,0 +1,152 @@
+"""A night: its steps, their order, and how each fails. The DAG and `forewarn run` are both built from STEPS.
+
+Steps import their libraries when they run, since Airflow reads this module on every parse.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from forewarn.config import Config
+from forewarn.errors import ForewarnError
+from forewarn.outcomes import Failure, Night
+from forewarn.plant import Plant
+
+if TYPE_CHECKING:
+    from forewarn.store.snapshot import Snapshot
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Step:
+    """`work` is given the plant, what the steps in `needs` found, and a machine or model if it runs for each."""
+
+    work: Callable[[Plant, Night, str], Night]
+    needs: tuple[str, ...] = ()
+    each: Callable[[Config], Iterable[str]] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.work.__name__
+
+    def subjects(self, config: Config) -> list[str]:
+        return list(self.each(config)) if self.each else [""]
+
+    def ended(self, subject: str, news: Night) -> Night:
+        return news | Night(ended=[(self.name, subject)])
+
+    def failure(self, subject: str, error: Exception) -> Night:
+        message = str(error) if isinstance(error, ForewarnError) else f"{type(error).__name__}: {error}"
+        return self.ended(subject, Night(failures=[Failure(step=self.name, subject=subject, message=message[:1000])]))
+
+
+def ingest(plant: Plant, night: Night, machine: str) -> Night:
+    from forewarn.pipeline.ingest import ingest
+
+    return Night(arrivals={machine: ingest(plant, machine)})
+
+
+def validate(plant: Plant, night: Night, machine: str) -> Night:
+    from forewarn.pipeline.told import Told
+    from forewarn.pipeline.validate import validate
+
+    return Night(intakes={machine: validate(plant, machine, Told.of(plant).machine(machine).serial)})
+
+
+def snapshot(plant: Plant, night: Night, _: str) -> Night:
+    from forewarn.pipeline.gate import brief
+    from forewarn.pipeline.snapshot import take_snapshot
+
+    briefs = {name: brief(plant, model) for name, model in plant.config.models.items()}
+    return Night(snapshot=take_snapshot(plant), briefs=briefs)
+
+
+def drift(plant: Plant, night: Night, machine: str) -> Night:
+    from forewarn.pipeline.drift import check_drift
+
+    data = _data(plant, night, machine)
+    return Night(drifts={machine: check_drift(plant, machine, data)} if data else {})
+
+
+def retrain(plant: Plant, night: Night, name: str) -> Night:
+    from forewarn.pipeline.gate import registry_of
+    from forewarn.pipeline.retrain import retrain
+
+    model = plant.config.model(name)
+    data = _data(plant, night, model.machine_name)
+    return Night(rulings={name: retrain(model, data, night.briefs[name], lambda: registry_of(plant))} if data else {})
+
+
+def gate(plant: Plant, night: Night, _: str) -> Night:
+    from forewarn.pipeline.gate import gate
+
+    gate(plant, night)
+    return Night()
+
+
+def release(plant: Plant, night: Night, _: str) -> Night:
+    from forewarn.pipeline.release import release
+
+    return Night(release=release(plant))
+
+
+def email(plant: Plant, night: Night, _: str) -> Night:
+    from forewarn.pipeline.report import report
+
+    return Night(summary=report(plant, night))
+
+
+INTAKE = (
+    Step(ingest, each=lambda config: config.machines),
+    Step(validate, ("ingest",), each=lambda config: config.machines),
+    Step(snapshot, ("validate",)),
+)
+STEPS = (
+    *INTAKE,
+    Step(drift, ("snapshot",), each=lambda config: config.machines),
+    Step(retrain, ("snapshot",), each=lambda config: config.models),
+    Step(gate, ("drift", "retrain")),
+    Step(release, ("gate",)),
+    Step(email, ("ingest", "validate", "snapshot", "drift", "retrain", "gate", "release")),
+)
+
+
+def run_night(
+    plant: Plant,
+    until: int | None = None,
+    steps: Iterable[Step] = STEPS,
+    on_start: Callable[[str, str], None] = lambda step, subject: None,
+) -> Night:
+    """Run the steps in this process. One that fails is noted, and the others go on."""
+    night = Night(until=until)
+    with plant.lock("night"):
+        for step in steps:
+            for subject in step.subjects(plant.config):
+                on_start(step.name, subject)
+                try:
+                    night |= step.work(plant, night, subject)
+                except Exception as error:
+                    if not isinstance(error, ForewarnError):
+                        logger.exception("%s %s failed", step.name, subject)
+                    night |= step.failure(subject, error)
+    return night
+
+
+def with_lost_tasks(night: Night, steps: Collection[str], config: Config) -> Night:
+    """A task that was killed could not say so. Count silence as failure."""
+    ended, lost = (set(night.ended), ForewarnError("It was stopped before it finished, perhaps for lack of memory."))
+    for step in STEPS:
+        for subject in step.subjects(config) if step.name in steps else []:
+            if (step.name, subject) not in ended:
+                night |= step.failure(subject, lost)
+    return night
+
+
+def _data(plant: Plant, night: Night, machine: str) -> "Snapshot | None":
+    """Tonight's snapshot, if it holds anything of the machine. If not, an earlier step has said why."""
+    from forewarn.pipeline.snapshot import open_snapshot
+
+    data = open_snapshot(plant, night.snapshot, night.until) if night.snapshot else None
+    return data if data and data.contents(machine).rows else None

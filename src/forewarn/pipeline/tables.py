@@ -1,0 +1,116 @@
+"""The tables that users take away: the clean data with its labels, and a model's scores."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from forewarn.config import Forecaster
+from forewarn.errors import ForewarnError, UsageError
+from forewarn.files import write_atomically
+from forewarn.pipeline.control import version_of
+from forewarn.pipeline.gate import history_of, registry_of
+from forewarn.pipeline.label import load_history, truth_of
+from forewarn.pipeline.snapshot import open_snapshot
+from forewarn.plant import Plant
+from forewarn.store.tables import TIME, UTC_NS
+from forewarn_edge.bundle import Bundle, Scores
+from forewarn_edge.drivers import drivers
+from forewarn_edge.grid import NEVER, Rows, step_of
+from forewarn_edge.policy import likeliest
+
+_FORMULA = r"^([=+@\t\r-])"
+
+
+def export(plant: Plant, machine: str, snapshot: str | None = None) -> pa.Table:
+    history = load_history(open_snapshot(plant, snapshot), machine, plant.config.machine(machine), exact=True)
+    labels = {
+        f"label:{model.name}": pa.array(truth_of(model, history).y, from_pandas=True).cast(pa.int8())
+        for model in plant.config.models_of(machine)
+    }
+    return _table(history.rows.times, {**history.rows.sensors, **labels})
+
+
+def score(plant: Plant, model: str, version: str = "champion", since: int = -NEVER, explain: bool = False) -> pa.Table:
+    """A row for each one in which the machine runs. With `explain`, each warning's first row names its drivers."""
+    number = version_of(plant, model, version)
+    bundle = Bundle(registry_of(plant).bundle(model, number))
+    rows, part, scores = _scored(plant, model, bundle, since)
+    columns: dict[str, Any] = {name: getattr(scores, name) for name in ("probability", "uncertainty")}
+    columns["warning"] = scores.warning.astype(np.int8)
+    if explain:
+        columns["sensors"] = np.full(len(scores.warning), None)
+        for row in np.flatnonzero(np.diff(scores.warning.astype(int), prepend=0) > 0):
+            columns["sensors"][row] = "; ".join(drivers(bundle, rows, part.start + row))
+    return _table(rows[part].times, columns).filter(~np.isnan(scores.probability))
+
+
+def score_machine(plant: Plant, machine: str, version: str = "champion", since: int = -NEVER) -> pa.Table:
+    """The machine's forecasters merged: in each row, the most probable of those that warn."""
+    if version not in ("champion", "challenger"):
+        raise UsageError("Versions are numbered per model. For a machine, say `champion` or `challenger`.")
+    forecasters = [model.name for model in plant.config.models_of(machine) if isinstance(model.detector, Forecaster)]
+    versions = {name: number for name in forecasters if (number := getattr(history_of(plant, name), version))}
+    if not versions:
+        raise UsageError(f"No forecaster of {machine} has a {version}.")
+    registry = registry_of(plant)
+    scored = [_scored(plant, name, Bundle(registry.bundle(name, number)), since) for name, number in versions.items()]
+    (rows, part, _), all_scores = scored[0], [scores for *_, scores in scored]
+    best = likeliest([scores.probability for scores in all_scores], [scores.warning for scores in all_scores])
+    columns = {"model": pa.array(versions).take(pa.array(best, mask=best < 0))}
+    for name in ("probability", "uncertainty"):
+        values = np.array([getattr(scores, name) for scores in all_scores])
+        columns[name] = np.where(best < 0, np.nan, values[best, np.arange(len(best))])
+    return _table(rows[part].times, {**columns, "warning": (best >= 0).astype(np.int8)})
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise UsageError(f"{path} must end in .csv or .parquet.")
+
+
+def write(table: pa.Table, path: Path) -> None:
+    check_format(path)
+    content = pa.BufferOutputStream()
+    if path.suffix.lower() == ".csv":
+        pyarrow.csv.write_csv(_for_spreadsheets(table), content)
+    else:
+        pyarrow.parquet.write_table(table, content)
+    write_atomically(path, content.getvalue().to_pybytes())
+
+
+def _scored(plant: Plant, name: str, bundle: Bundle, since: int) -> tuple[Rows, slice, Scores]:
+    model = plant.config.model(name)
+    rows = load_history(open_snapshot(plant), model.machine_name, model.machine).rows
+    if rows.every != bundle.card.every:
+        raise ForewarnError(f"That version of {name} was trained with another `every`, and cannot score these rows.")
+    if gone := [sensor for sensor in bundle.sensors if sensor not in rows.sensors]:
+        raise ForewarnError(f"That version of {name} needs `{gone[0]}`, which {model.machine_name} no longer has.")
+    part = slice(rows.position(step_of(since, rows.every)), len(rows))
+    return rows, part, bundle.score(rows, part)
+
+
+def _table(times: Any, columns: Mapping[str, Any]) -> pa.Table:
+    """NaN becomes empty."""
+    arrays = {
+        name: pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values
+        for name, values in columns.items()
+    }
+    return pa.table({TIME: pa.array(times).cast(UTC_NS), **arrays})
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """Times to the second where that loses nothing, and no text that a spreadsheet would run as a formula."""
+    times = table[TIME].cast(pa.int64()).to_numpy()
+    unit = "s" if not (times % 10**9).any() else "ms" if not (times % 10**6).any() else "ns"
+    columns = [table[TIME].cast(pa.timestamp(unit, "UTC"))] + [
+        pc.replace_substring_regex(column, _FORMULA, r"'\1") if pa.types.is_string(column.type) else column
+        for column in table.columns[1:]
+    ]
+    return pa.table(columns, names=[re.sub(_FORMULA, r"'\1", name) for name in table.column_names])

@@ -1,0 +1,129 @@
+"""The second step: read and check each original that today's config has not seen, and rebuild its days."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from forewarn import __version__, quality
+from forewarn.config import Machine, Source
+from forewarn.config.machines import Files
+from forewarn.errors import BadFile, ForewarnError
+from forewarn.files import digest
+from forewarn.ingest.layouts import read_file
+from forewarn.ingest.listing import Location
+from forewarn.outcomes import Intake
+from forewarn.pipeline.ingest import archive_of, sources_of
+from forewarn.pipeline.snapshot import clean_folder
+from forewarn.plant import Plant
+from forewarn.readings import Readings
+from forewarn.store.archive import Archive
+from forewarn.store.clean import rebuild
+from forewarn.store.ledger import Ledger, Original, Part, Verdict, standing
+
+BATCH = 10_000_000
+"""Readings held in memory between two runs of the expectations."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """An original, as one source reads it."""
+
+    original: Original
+    source: Files
+    file: tuple[str, int]
+    """The same for all versions of the file."""
+    key: str
+    """Changes with anything that would change what is read."""
+
+
+def validate(plant: Plant, name: str, told: int = 0) -> Intake:
+    """`told` is the serial of the last file that a report has covered."""
+    machine = plant.config.machine(name)
+    with plant.lock(f"machine {name}"):
+        archive = archive_of(plant, name)
+        items = list(_items(plant, machine, archive.ledger))
+        if not items:
+            raise ForewarnError(f"No file matches {' or '.join(source.url for source in machine.source)}.")
+        verdicts = archive.ledger.verdicts
+        for batch in _batches([item for item in items if item.key not in verdicts], plant, machine, archive):
+            _judge(batch, machine, archive)
+        accepted = [item for item in items if not verdicts[item.key].refusal]
+        parts = standing([(item.file, Part(item.key, verdicts[item.key])) for item in accepted])
+        contents = rebuild(clean_folder(plant, name), machine, archive, parts)
+        fresh = [item for item in items if verdicts[item.key].serial > told]
+        intake = Intake(rows=contents.rows, newest=contents.last_time, serial=archive.ledger.serial, files=len(fresh))
+        _remark(intake, items, fresh, archive.ledger)
+        _forget_replaced(archive, items, parts)
+        return intake
+
+
+def _items(plant: Plant, machine: Machine, ledger: Ledger) -> Iterator[Item]:
+    rules = [
+        machine.model_dump(mode="json", include={"every", "sensors", "ignore"}),
+        [machine.required_sensors, machine.marks, len(machine.source), plant.config.timezone, __version__],
+    ]
+    sources = [
+        (source, Location(source.url, plant.root), digest(source.model_dump(exclude={"url"}), rules))
+        for source in sources_of(machine)
+    ]
+    for original in ledger.originals:
+        for place, (source, location, recipe) in enumerate(sources):
+            if location.covers(original.name):
+                key = digest(PurePosixPath(original.name).name, original.content, recipe)
+                yield Item(original, source, (original.name, place), key)
+
+
+def _batches(
+    items: list[Item], plant: Plant, machine: Machine, archive: Archive
+) -> Iterator[list[tuple[Item, Readings]]]:
+    batch, size = [], 0
+    for item in items:
+        content = archive.content(item.original)
+        try:
+            readings = read_file(item.original.name, content, item.source, machine, plant.config.zone)
+        except BadFile as error:
+            archive.ledger.record(item.key, Verdict(refusal=str(error), line=error.line))
+            continue
+        batch.append((item, readings))
+        if (size := size + readings.size) > BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _judge(batch: list[tuple[Item, Readings]], machine: Machine, archive: Archive) -> None:
+    quality.validate([readings for item, readings in batch if isinstance(item.source, Source)], machine)
+    for item, readings in batch:
+        if flaw := next((flaw for flaw in readings.flaws if flaw.is_fatal), None):
+            archive.ledger.record(item.key, Verdict(refusal=str(flaw), line=flaw.line))
+        else:
+            archive.ledger.record(item.key, archive.accept(item.key, readings, machine.step))
+    archive.save()
+
+
+def _remark(intake: Intake, items: list[Item], fresh: list[Item], ledger: Ledger) -> None:
+    """A file that was set aside is a problem until it is mended or removed; bad readings are told once."""
+    news = {*ledger.present, *(item.original.name for item in fresh)}
+    for item in {item.file: item for item in items}.values():
+        verdict = ledger.verdicts[item.key]
+        if verdict.refusal and item.original.name in news:
+            place = f" at line {verdict.line}" if verdict.line else ""
+            intake.problems.append(f"{item.original.name} was set aside{place}: {verdict.refusal}")
+    for item in fresh:
+        verdict = ledger.verdicts[item.key]
+        if count := verdict.bad_readings:
+            intake.bad_readings += count
+            intake.notes.append(
+                f"{item.original.name} had {count:,} bad reading{'s' * (count > 1)}, now missing. "
+                f"At line {verdict.line}, {verdict.first_bad}"
+            )
+    if unused := len({each.name for each in ledger.originals} - {item.original.name for item in items}):
+        intake.notes.append(f"Earlier files that match no `url` now are kept, but not used: {unused:,}.")
+
+
+def _forget_replaced(archive: Archive, items: list[Item], parts: list[Part]) -> None:
+    """Drop the versions that a later one has wholly replaced, or a growing file is kept every night."""
+    keys = {part.key for part in parts} | {item.key for item in {item.file: item for item in items}.values()}
+    keys |= {item.key for item in items if archive.ledger.verdicts[item.key].refusal}
+    needed = {item.original.content for item in items if item.key in keys}
+    archive.tidy(keys, drop={item.original.content for item in items} - needed)

@@ -1,0 +1,51 @@
+"""A plant: a folder with `forewarn.yaml`, and everything Forewarn stores under it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import BaseFileLock, FileLock
+
+from forewarn.config import Config, load_config
+from forewarn.files import file_name
+
+CONFIG = "forewarn.yaml"
+
+
+@dataclass(frozen=True)
+class Plant:
+    root: Path
+    config: Config
+
+    @classmethod
+    def open(cls, folder: Path | str) -> Self:
+        return cls(Path(folder).resolve(), load_config(Path(folder) / CONFIG))
+
+    @property
+    def store(self) -> Path:
+        """Originals, clean data, snapshots, the registry and the history."""
+        return self.root / "store"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def releases(self) -> Path:
+        return self.root / "releases"
+
+    @property
+    def own_folders(self) -> tuple[Path, ...]:
+        return self.store, self.reports, self.releases
+
+    def prepare(self) -> None:
+        """Make Forewarn's folders, hidden from any git repository that the plant lives in."""
+        for folder in self.own_folders:
+            if not folder.exists():
+                folder.mkdir(exist_ok=True)
+                (folder / ".gitignore").write_text("*\n")
+
+    def lock(self, name: str) -> BaseFileLock:
+        """Makes its holder the single writer of something. A process that dies lets go of it."""
+        self.prepare()
+        return FileLock(self.store / "locks" / file_name(name), is_singleton=True)

@@ -1,0 +1,67 @@
+"""What a source file holds, once it has been read and before it goes on the grid."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from forewarn_edge.grid import Flags, Floats, Ints
+
+LOG = ""
+"""The `column` of marks that come from an alarm log."""
+
+MARKS = pa.schema({"time": pa.int64(), "column": pa.string(), "value": pa.string(), "end": pa.int64()})
+"""Marks are the answers: alarm codes, classes and cycle numbers. Only those of a log have an `end`."""
+
+
+@dataclass
+class Series:
+    """One sensor's readings. NaN is a reading that says "unavailable", or that was bad."""
+
+    records: Ints
+    """Where each reading is among the file's records."""
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """The bad readings of one kind in one column."""
+
+    count: int
+    out_of: int
+    line: int
+    """Of the first."""
+    cause: str
+
+    @classmethod
+    def where(cls, bad: Flags, lines: Ints, cause: str, out_of: int | None = None) -> "Flaw":
+        return cls(int(bad.sum()), len(bad) if out_of is None else out_of, int(lines[bad.argmax()]), cause)
+
+    @property
+    def is_fatal(self) -> bool:
+        """A few bad readings become missing values. More than that, and the file cannot be trusted."""
+        return self.count > max(3, self.out_of / 10) or self.count == self.out_of
+
+    def __str__(self) -> str:
+        others = f" ({self.count:,} of {self.out_of:,} are as bad)" if self.count > 1 else ""
+        return f"{self.cause}{others}{'' if self.cause[-1] in '.?' else '.'}"
+
+
+@dataclass
+class Readings:
+    times: Ints
+    """Of each record, in nanoseconds UTC and in order."""
+    lines: Ints
+    holds: bool = False
+    """Whether a value stands until the next one."""
+    sensors: dict[str, Series] = field(default_factory=dict)
+    marks: pa.Table = field(default_factory=MARKS.empty_table)
+    columns: list[str] = field(default_factory=list)
+    flaws: list[Flaw] = field(default_factory=list)
+    """Those that can cost the file."""
+    blemishes: list[Flaw] = field(default_factory=list)
+    """Those that are only counted."""
+
+    @property
+    def size(self) -> int:
+        return len(self.times) + sum(np.size(series.values) for series in self.sensors.values())

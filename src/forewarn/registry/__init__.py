@@ -1,0 +1,1 @@
+"""Model versions in MLflow, and Forewarn's own history of which one is released."""

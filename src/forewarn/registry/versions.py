@@ -1,0 +1,180 @@
+"""Model versions in MLflow: a run and a version for every candidate of every night."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from forewarn.errors import ForewarnError, UsageError
+from forewarn.files import write_atomically
+from forewarn.registry.submission import Submission
+
+BUNDLE = "model/model.onnx"
+
+
+class Registry:
+    """An MLflow server, or else SQLite and a folder."""
+
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        import mlflow
+
+        for logger in ("mlflow", "alembic"):
+            logging.getLogger(logger).setLevel(logging.WARNING)
+        self._artifacts = None if url else folder / "artifacts"
+        url = url or _embedded(folder)
+        self._client = mlflow.MlflowClient(url, url)
+
+    def add(self, model: str, submission: Submission, lineage: Mapping[str, str]) -> int:
+        """Register a version. If a night that crashed has registered the same one, that is returned."""
+        from mlflow.entities import Metric, Param
+
+        tags = {**lineage, "candidate": submission.candidate}
+        if same := self._find(model, fingerprint=lineage["fingerprint"], candidate=submission.candidate):
+            return int(same[0].version)
+        client, now = self._client, int(time.time() * 1000)
+        run = client.create_run(self._experiment(model), tags=tags, run_name=submission.candidate).info
+        client.log_batch(
+            run.run_id,
+            [Metric(name, float(value), now, 0) for name, value in submission.metrics.items()],
+            [Param(name, str(value)[:6000]) for name, value in submission.parameters.items()],
+        )
+        with TemporaryDirectory() as folder:
+            _save_model(submission.onnx, Path(folder))
+            for name, content in submission.files.items():
+                write_atomically(Path(folder, name), content)
+            client.log_artifacts(run.run_id, folder)
+        client.set_terminated(run.run_id)
+        source = f"{run.artifact_uri}/model"
+        return int(client.create_model_version(model, source, run.run_id, tags, description=submission.card).version)
+
+    def version(self, model: str, number: int) -> Any:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self._client.get_model_version(model, str(number))
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            raise UsageError(f"The registry has no version {number} of {model}.") from None
+
+    def describe(self, model: str) -> list[dict[str, Any]]:
+        """Each version's number, lineage and metrics, oldest first."""
+        runs = self._client.search_runs([self._experiment(model)], max_results=50_000)
+        metrics = {run.info.run_id: run.data.metrics for run in runs}
+        versions = sorted(self._find(model), key=lambda version: int(version.version))
+        return [
+            {"version": int(each.version), **each.tags, "metrics": metrics.get(each.run_id, {})} for each in versions
+        ]
+
+    def metrics(self, model: str, number: int) -> dict[str, float]:
+        return self._client.get_run(self.version(model, number).run_id).data.metrics
+
+    def bundle(self, model: str, number: int) -> bytes:
+        if onnx := self.files(model, number, "model").get("model.onnx"):
+            return onnx
+        raise ForewarnError(f"Version {number} of {model} has lost its {BUNDLE}. Restore the registry's artifacts.")
+
+    def files(self, model: str, number: int, folder: str) -> dict[str, bytes]:
+        """The files in one folder of a version's artifacts."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        root = self.version(model, number).source.removesuffix("/model")
+        artifacts = get_artifact_repository(root, tracking_uri=self._client.tracking_uri)
+        with TemporaryDirectory() as scratch:
+            paths = [
+                Path(artifacts.download_artifacts(file.path, scratch)) for file in artifacts.list_artifacts(folder)
+            ]
+            return {path.name: path.read_bytes() for path in paths if path.is_file()}
+
+    def aliases(self, model: str) -> dict[str, int]:
+        return {alias: int(number) for alias, number in self._client.get_registered_model(model).aliases.items()}
+
+    def point(self, model: str, alias: str, number: int | None) -> None:
+        if number is None:
+            self._client.delete_registered_model_alias(model, alias)
+        else:
+            self._client.set_registered_model_alias(model, alias, str(number))
+
+    def _find(self, model: str, **tags: str) -> list[Any]:
+        # The config allows no quote in a name, and the tags are Forewarn's own.
+        conditions = [f"name = '{model}'", *(f"tags.{key} = '{value}'" for key, value in tags.items())]
+        return list(self._client.search_model_versions(" AND ".join(conditions)))
+
+    def _experiment(self, model: str) -> str:
+        if not self._client.search_registered_models(f"name = '{model}'"):
+            self._client.create_registered_model(model)
+        if experiment := self._client.get_experiment_by_name(model):
+            return experiment.experiment_id
+        return self._client.create_experiment(model, (self._artifacts / model).as_uri() if self._artifacts else None)
+
+
+def _save_model(onnx: bytes, folder: Path) -> None:
+    import mlflow.onnx
+    import numpy as np
+    from mlflow.models import ModelSignature
+    from mlflow.types import Schema, TensorSpec
+    from onnx import helper, load_model_from_string
+
+    def schema(tensors: Any) -> Schema:
+        return Schema(
+            [
+                TensorSpec(
+                    np.dtype(helper.tensor_dtype_to_np_dtype(tensor.type.tensor_type.elem_type)),
+                    [size.dim_value or -1 for size in tensor.type.tensor_type.shape.dim],
+                    tensor.name,
+                )
+                for tensor in tensors
+            ]
+        )
+
+    model = load_model_from_string(onnx)
+    mlflow.onnx.save_model(
+        model,
+        str(folder / "model"),
+        signature=ModelSignature(schema(model.graph.input), schema(model.graph.output)),
+        pip_requirements=["onnxruntime"],
+        onnx_execution_providers=["CPUExecutionProvider"],
+        save_as_external_data=False,
+    )
+
+
+def _embedded(folder: Path) -> str:
+    """Make the database if need be. Two processes that both do so would corrupt it, hence the lock."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    database, home, here = folder / "mlflow.db", folder / "home", (folder / "artifacts").as_uri()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not database.exists():
+            with TemporaryDirectory(dir=folder) as draft:
+                SqlAlchemyStore(_url(Path(draft, "mlflow.db")), here).engine.dispose()
+                Path(draft, "mlflow.db").rename(database)
+        if not home.exists() or home.read_text() != here:
+            if home.exists():
+                _follow_move(database, home.read_text(), here)
+            write_atomically(home, here.encode())
+    return _url(database)
+
+
+def _url(database: Path) -> str:
+    return f"sqlite:///{quote(database.as_posix())}"
+
+
+def _follow_move(database: Path, old: str, new: str) -> None:
+    """MLflow stores absolute addresses of artifacts, and has no call to change them."""
+    addresses = [
+        ("experiments", "artifact_location"),
+        ("runs", "artifact_uri"),
+        ("model_versions", "source"),
+        ("model_versions", "storage_location"),
+    ]
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, column in addresses:
+            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (f"{old}/", f"{new}/"))

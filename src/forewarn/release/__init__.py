@@ -1,0 +1,1 @@
+"""Publishing the champions as signed static files, for edge devices to pull."""

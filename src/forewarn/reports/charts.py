@@ -1,0 +1,135 @@
+"""Charts, as PNG."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from datetime import tzinfo
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from forewarn.reports.digest import Timeline
+from forewarn_edge.grid import Floats
+
+P = ParamSpec("P")
+BLUE, RED, GREY = "#1f5fa8", "#c0392b", "#8a939c"
+_STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "font.size": 8.5,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a sensor may be called $x$
+}
+
+
+def chart(draw: Callable[P, Figure]) -> Callable[..., bytes]:
+    """Make a function that draws a figure return it as PNG, stamped if the data is `simulated`."""
+
+    @wraps(draw)
+    def png(*args: Any, simulated: bool = False) -> bytes:
+        with matplotlib.rc_context(_STYLE), io.BytesIO() as content:
+            figure = draw(*args)  # type: ignore[call-arg]
+            if simulated:
+                figure.text(0.995, 0.005, "simulated data", ha="right", va="bottom", color=GREY, size=7)
+            figure.savefig(content, format="png", dpi=130)
+            return content.getvalue()
+
+    return png
+
+
+def axes(title: str, x: str = "", y: str = "", size: tuple[float, float] = (4.4, 3)) -> tuple[Figure, Any]:
+    figure = Figure(size, layout="tight")
+    return figure, figure.add_subplot(title=title, xlabel=x, ylabel=y)
+
+
+@chart
+def precision_recall(recall: Floats, precision: Floats, base_rate: float) -> Figure:
+    figure, plot = axes("Test rows outside events", "recall", "precision")
+    plot.step(recall, precision, where="pre", color=BLUE, label="model")
+    plot.axhline(base_rate, color=GREY, linestyle="--", label="chance")
+    plot.set(xlim=(0, 1), ylim=(0, 1.02))
+    plot.legend()
+    return figure
+
+
+@chart
+def losses(curves: Mapping[str, Sequence[float]]) -> Figure:
+    figure, plot = axes("Loss", "share of training")
+    for name, curve in curves.items():
+        plot.semilogy(np.linspace(0, 1, len(curve)), curve, label=name)
+    plot.legend()
+    return figure
+
+
+@chart
+def uncertainty(groups: Sequence[tuple[float, float]]) -> Figure:
+    figure, plot = axes("Does uncertainty track error?", "mean uncertainty of a group of test rows", "mean error")
+    plot.plot(*zip(*groups, strict=True), "o-", color=BLUE)
+    return figure
+
+
+@chart
+def importance(shares: Mapping[str, float]) -> Figure:
+    figure, plot = axes("Random-forest importance (MDI)")
+    top = sorted(shares, key=shares.__getitem__)[-12:]
+    plot.barh(range(len(top)), [shares[name] for name in top], tick_label=[name[:26] for name in top], color=BLUE)
+    return figure
+
+
+@chart
+def matrix(title: str, names: Sequence[str], values: Floats) -> Figure:
+    """Correlations, or counts, which are also written out."""
+    figure, plot = axes(title, size=(5.2, 4.6))
+    counts = values.dtype.kind == "i"
+    image = plot.imshow(values, cmap="Blues") if counts else plot.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1)
+    if len(names) <= 40:
+        plot.set_xticks(range(len(names)), [name[:22] for name in names], rotation=90, size=6.5)
+        plot.set_yticks(range(len(names)), [name[:22] for name in names], size=6.5)
+    if counts:
+        for row, column in np.argwhere(values):
+            shade = "white" if values[row, column] > values.max() / 2 else "black"
+            plot.text(column, row, values[row, column], ha="center", va="center", color=shade)
+    else:
+        figure.colorbar(image, shrink=0.7)
+    return figure
+
+
+@chart
+def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
+    """Each model's probability against its real events, on one time axis."""
+    figure = Figure((9, 0.75 + 0.85 * len(models)), layout="tight")
+    plots = figure.subplots(len(models), sharex=True, squeeze=False)[:, 0]
+    for plot, (name, timeline) in zip(plots, models.items(), strict=True):
+        probability = np.array(timeline.probability, float)
+        plot.fill_between(_dates(timeline.times), probability, step="post", color=BLUE, lw=0.6, label="probability")
+        plot.axhline(timeline.threshold, color=GREY, linestyle="--", lw=0.8, label="threshold")
+        plot.plot(_dates(timeline.events), [1.12] * len(timeline.events), "v", color=RED, ms=4, label="event")
+        plot.set(ylim=(0, 1.25), yticks=[0, 1])
+        plot.set_ylabel(name[:20], rotation=0, ha="right", va="center")
+    plots[0].set_title("Challengers on their test periods")
+    plots[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.95))
+    plots[-1].xaxis.set_major_locator(locator := AutoDateLocator(zone))
+    plots[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
+    return figure
+
+
+@chart
+def trend(medians: Sequence[float | None]) -> Figure:
+    """A sensor's daily median, small enough for an email."""
+    figure = Figure((2.8, 0.8), layout="tight")
+    plot, days = figure.add_subplot(), np.arange(1 - len(medians), 1)
+    plot.plot(days, np.array(medians, float), color=BLUE, lw=1.2)
+    plot.plot(0, np.array(medians[-1], float), "o", color=RED, ms=4)
+    plot.set_xticks([days[0], 0], [f"{len(medians) - 1} days ago", "now"])
+    plot.tick_params(labelsize=6.5)
+    plot.locator_params(axis="y", nbins=2)
+    return figure
+
+
+def _dates(times: Sequence[int]) -> Any:
+    return np.array(times, "datetime64[ns]")

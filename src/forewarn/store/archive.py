@@ -1,0 +1,107 @@
+"""One machine's originals, and each one's table under today's config."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forewarn.clock import DAY
+from forewarn.config import name_key
+from forewarn.files import digest, write_atomically
+from forewarn.readings import Readings
+from forewarn.store.ledger import Ledger, Original, Verdict
+from forewarn.store.tables import TIME, tabulate, times_of
+from forewarn_edge.grid import step_of
+
+
+def write_parquet(table: pa.Table, path: Path) -> None:
+    content = pa.BufferOutputStream()
+    times = dict.fromkeys({TIME, "time"} & {table.column_names[0]}, "DELTA_BINARY_PACKED")
+    pq.write_table(
+        table.combine_chunks(),
+        content,
+        compression="zstd",
+        use_dictionary=table.column_names[1:],
+        column_encoding=times,
+        write_statistics=False,
+    )
+    write_atomically(path, content.getvalue().to_pybytes())
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.ledger = Ledger.load(folder / "ledger.json")
+        self._newest = {original.name: original for original in self.ledger.originals}
+
+    def save(self) -> None:
+        self.ledger.save(self._folder / "ledger.json")
+
+    def has(self, name: str, stamp: str) -> bool:
+        return name in self._newest and self._newest[name].stamp == stamp
+
+    def keep(self, name: str, stamp: str, content: bytes) -> bool:
+        """Keep a file's bytes. False if it was only touched, and holds what it held before."""
+        original = Original(name=name, stamp=stamp, content=digest(content))
+        if name in self._newest and self._newest[name].content == original.content:
+            self._newest[name].stamp = stamp
+            return False
+        write_atomically(self._path(original), pa.compress(content, "zstd", asbytes=True))
+        self.ledger.originals.append(original)
+        self._newest[name] = original
+        return True
+
+    def content(self, original: Original) -> bytes:
+        with pa.input_stream(self._path(original), compression="zstd") as stream:
+            return stream.read()
+
+    def accept(self, key: str, readings: Readings, every: int) -> Verdict:
+        """Put a file's readings on the grid, and keep them under a key."""
+        self._respell(readings)
+        table = tabulate(readings, every)
+        table = table if readings.columns else table[:0]  # a log's entries make no rows
+        write_parquet(table, self._folder / "parts" / f"{key}.rows")
+        write_parquet(readings.marks, self._folder / "parts" / f"{key}.marks")
+        times = times_of(table) if readings.columns else readings.times
+        days, rows = np.unique(step_of(times, every) * every // DAY, return_counts=True)
+        flaws = sorted(readings.flaws + readings.blemishes, key=lambda flaw: flaw.line)
+        samples = [series.values[:: 1 + len(times) // 10_000].tobytes() for series in readings.sensors.values()]
+        return Verdict(
+            bad_readings=sum(flaw.count for flaw in flaws),
+            first_bad=str(flaws[0]) if flaws else "",
+            line=flaws[0].line if flaws else None,
+            first=int(times[0]) if len(times) else 0,
+            last=int(times[-1]) if len(times) else 0,
+            days=dict(zip(days.tolist(), rows.tolist(), strict=True)),
+            values=digest(*samples) if samples else key,
+        )
+
+    def tables(self, key: str) -> tuple[pa.Table, pa.Table]:
+        """The rows and the marks kept under a key."""
+        rows, marks = (pq.ParquetFile(self._folder / "parts" / f"{key}.{kind}").read() for kind in ("rows", "marks"))
+        return rows, marks
+
+    def tidy(self, keys: Collection[str], drop: Collection[str]) -> None:
+        """Keep what is under these keys, and every original but those with this content."""
+        self.ledger.originals = [original for original in self.ledger.originals if original.content not in drop]
+        self.ledger.verdicts = {key: verdict for key, verdict in self.ledger.verdicts.items() if key in keys}
+        self.save()
+        contents = {original.content for original in self.ledger.originals}
+        for folder, wanted in [("parts", keys), ("originals", contents)]:
+            for path in self._folder.glob(f"{folder}/*"):
+                if path.stem not in wanted:
+                    path.unlink()
+
+    def _respell(self, readings: Readings) -> None:
+        """A header that changes case or spacing between files still names one sensor."""
+        first = self.ledger.spellings
+        names = {name: first.setdefault(name_key(name), name) for name in readings.sensors}
+        readings.sensors = {
+            name if names[name] in readings.sensors else names[name]: series
+            for name, series in readings.sensors.items()
+        }
+
+    def _path(self, original: Original) -> Path:
+        return self._folder / "originals" / f"{original.content}.zst"

@@ -1,0 +1,95 @@
+"""Reading a snapshot by its id, straight from the DVC remote: no git and no checkout are needed."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forewarn.errors import ForewarnError, UsageError
+from forewarn.files import digest
+from forewarn.readings import MARKS
+from forewarn.store.clean import CONTENTS, Contents
+from forewarn.store.tables import expand
+from forewarn_edge.grid import NEVER, Floats, Rows, step_of
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    remote: str
+    id: str
+    until: int = NEVER
+    """Nothing at or after this time is seen."""
+
+    def contents(self, machine: str) -> Contents:
+        name = f"{machine}/{CONTENTS}"
+        return Contents.parse(self._read(self._files[name]), name) if name in self._files else Contents()
+
+    def newest(self, machine: str) -> int:
+        """The time that windows count back from: the machine's newest row, not the clock."""
+        return min(self.until - 1, self.contents(machine).last_time or 0)
+
+    def fingerprint(self, machine: str) -> str:
+        """Changes when anything that can be seen of the machine does."""
+        contents = self.contents(machine)
+        names = [f"{machine}/{name}{kind}.parquet" for name in self._visible(contents) for kind in ("", ".marks")]
+        return digest([self._files[name] for name in names], self.newest(machine), contents.stale_after)
+
+    def rows(self, machine: str, since: int = -NEVER, dtype: type = np.float32) -> Rows:
+        """The machine's rows. Models compute in single precision, so that is the default."""
+        contents = self.contents(machine)
+        files = [
+            self._parquet(f"{machine}/{name}.parquet")
+            for name in self._visible(contents)
+            if contents.holds or contents.partitions[name].last * contents.every >= since
+        ]
+        if not files:
+            raise ForewarnError(f"{machine} has no rows{' before that time' if contents.rows else ' yet'}.")
+        fields = {field.name: field for file in files for field in file.schema_arrow}
+
+        def column(name: str) -> list[pa.ChunkedArray | None]:
+            return [file.read([name])[0] if name in file.schema_arrow.names else None for file in files]
+
+        rows = expand(fields.values(), column, contents.every, contents.stale_after, dtype)
+        rows = rows[rows.position(step_of(since, rows.every)) : rows.position(step_of(self.until, rows.every))]
+        return replace(rows, sensors={name: values for name, values in rows.sensors.items() if _any(values)})
+
+    def marks(self, machine: str) -> pa.Table:
+        names = [f"{machine}/{name}.marks.parquet" for name in self._visible(self.contents(machine))]
+        marks = pa.concat_tables([MARKS.empty_table(), *(self._parquet(name).read() for name in names)])
+        return marks.filter(pc.less(marks["time"], self.until))
+
+    def _parquet(self, name: str) -> pq.ParquetFile:
+        return pq.ParquetFile(pa.BufferReader(self._read(self._files[name])))
+
+    def _visible(self, contents: Contents) -> list[str]:
+        return [name for name in contents.partitions if np.datetime64(name, "ns").view(np.int64) < self.until]
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        try:
+            if not re.fullmatch("[0-9a-f]{32}", self.id):
+                raise FileNotFoundError(self.id)
+            return {entry["relpath"]: entry["md5"] for entry in json.loads(self._read(f"{self.id}.dir"))}
+        except FileNotFoundError:
+            raise UsageError(f"There is no snapshot `{self.id}` in {self.remote}.") from None
+
+    @cached_property
+    def _storage(self) -> tuple[Any, str]:
+        return fsspec.url_to_fs(self.remote)
+
+    def _read(self, md5: str) -> bytes:
+        storage, root = self._storage
+        with storage.open(f"{root}/files/md5/{md5[:2]}/{md5[2:]}") as file:
+            return file.read()
+
+
+def _any(values: Floats) -> bool:
+    """A column that never held a number is text, not a sensor."""
+    return not np.isnan(values).all()
