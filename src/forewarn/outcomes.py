@@ -88,6 +88,19 @@ class Record(BaseModel):
         return f"caught {self.caught} of {self.events} events{lead} with {self.false_per_day:.1f} false warnings a day"
 
 
+class Accuracy(BaseModel):
+    """How a cycle classifier did."""
+
+    cycles: int
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+
+    def __str__(self) -> str:
+        return f"named {self.accuracy:.1%} of {self.cycles:,} held-out cycles rightly"
+
+
 class Ruling(BaseModel):
     """What the evidence says about one model, before holds and approvals."""
 
@@ -105,6 +118,8 @@ class Ruling(BaseModel):
     against: int | None = None
     """The champion that it was compared with."""
     fingerprint: str = ""
+    basis: str = ""
+    """A digest of what there was to learn from, for kinds that do not learn from every new row."""
 
 
 class Brief(BaseModel):
@@ -112,6 +127,7 @@ class Brief(BaseModel):
 
     champion: int | None = None
     fingerprint: str = ""
+    basis: str = ""
     faulty: list[str] = []
 
 

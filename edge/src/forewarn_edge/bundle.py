@@ -7,12 +7,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from forewarn_edge import policy
-from forewarn_edge.features import Inputs, Sequences, chunks
+from forewarn_edge.features import Blend, Inputs, Sequences, chunks
 from forewarn_edge.grid import Flags, Floats, Ints, Rows
 from forewarn_edge.runtime import Runtime
 
-CARD = "forewarn.card"
-_ROWS_AT_ONCE = 25_600
+_ROWS_AT_ONCE = 6400
 
 
 class Card(BaseModel):
@@ -53,7 +52,7 @@ class Bundle:
     def __init__(self, onnx: bytes) -> None:
         self.onnx = onnx
         self._run = Runtime(onnx)
-        self.card = Card.model_validate_json(self._run.metadata[CARD])
+        self.card = Card.model_validate_json(self._run.card)
 
     @property
     def sensors(self) -> list[str]:
@@ -84,6 +83,8 @@ class Bundle:
 
     def outputs(self, rows: Rows, at: Ints) -> dict[str, Floats]:
         inputs = self.card.inputs
+        if isinstance(inputs, Blend):
+            return self._run.run(inputs.feed(rows, at))
         if isinstance(inputs, Sequences):
             blocks, places = inputs.blocks(rows, at)
             return {name: values[places] for name, values in self._run(blocks, batch=8).items()}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from forewarn_edge.bundle import Bundle
-from forewarn_edge.features import Sequences
+from forewarn_edge.features import alignment
 from forewarn_edge.grid import Rows
 
 
@@ -16,7 +16,7 @@ def drivers(bundle: Bundle, rows: Rows, at: int, most: int = 3) -> list[str]:
     """
     card, sensors = bundle.card, bundle.card.inputs.sensors
     recent = rows[rows.position(rows.steps[at] - bundle.context) : at + 1]
-    align = card.inputs.window if isinstance(card.inputs, Sequences) else 1
+    align = alignment(card.inputs)
     apart = 4 * bundle.context // align * align + align
     trials = [None, *sensors]
     history = replace(

@@ -5,6 +5,7 @@ as fast, but their rounding depends on where the data starts. This way a night's
 stream give the same bits, and a tree cannot branch differently at the machine.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
@@ -115,7 +116,37 @@ class Sequences(BaseModel):
         return np.ascontiguousarray(ranks.T)[np.cumsum(needed)[at] - 1]
 
 
-Inputs = Annotated[Current | Windows | Sequences, Field(discriminator="kind")]
+class Blend(BaseModel):
+    """The inputs of several models that share one graph."""
+
+    kind: Literal["blend"] = "blend"
+    parts: list[Annotated[Current | Windows | Sequences, Field(discriminator="kind")]]
+
+    @property
+    def sensors(self) -> list[str]:
+        return self.parts[0].sensors
+
+    @property
+    def context(self) -> int:
+        return max(part.context for part in self.parts)
+
+    def feed(self, rows: Rows, at: Ints) -> dict[str, Floats | Ints]:
+        feed: dict[str, Floats | Ints] = {}
+        for place, part in enumerate(self.parts):
+            if isinstance(part, Sequences):
+                feed[f"{place}_inputs"], feed[f"{place}_places"] = part.blocks(rows, at)
+            else:
+                feed[f"{place}_inputs"] = part.matrix(rows, at)
+        return feed
+
+
+Inputs = Annotated[Current | Windows | Sequences | Blend, Field(discriminator="kind")]
+
+
+def alignment(inputs: Inputs) -> int:
+    """Rows may be moved in time by any multiple of this, and keep their scores."""
+    parts = inputs.parts if isinstance(inputs, Blend) else [inputs]
+    return math.lcm(*(part.window for part in parts if isinstance(part, Sequences)))
 
 
 def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slice, Rows, Ints]]:

@@ -1,11 +1,15 @@
 """Running an ONNX graph."""
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from forewarn_edge.grid import Floats
+
+CARD = "forewarn.card"
 
 
 class Runtime:
@@ -17,12 +21,21 @@ class Runtime:
         self._outputs = [output.name for output in self._session.get_outputs()]
 
     @property
-    def metadata(self) -> dict[str, str]:
-        return self._session.get_modelmeta().custom_metadata_map
+    def card(self) -> str:
+        """The JSON that says how to feed and read a bundle."""
+        return self._session.get_modelmeta().custom_metadata_map[CARD]
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
 
     def __call__(self, inputs: Floats, batch: int = 256) -> dict[str, Any]:
         """Every output by name. Small batches keep the fifty dropout passes within the processor's cache."""
         if len(inputs) <= batch:
-            return dict(zip(self._outputs, self._session.run(self._outputs, {"inputs": inputs}), strict=True))
+            return self.run({"inputs": inputs})
         parts = [self(inputs[start : start + batch], batch) for start in range(0, len(inputs), batch)]
         return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}
+
+
+def kind_of(onnx: bytes) -> str:
+    """Whether a bundle is a `forecast` or classifies `cycles`."""
+    return json.loads(Runtime(onnx).card)["kind"]

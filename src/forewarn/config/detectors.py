@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from forewarn.config.values import Many, Section, Span, code_key
+from forewarn.config.values import Duration, Many, Period, Section, Span, code_key
+from forewarn_edge.cycles import Signal
 
-Candidate = Literal["trees", "aldnet", "aldnet_windows", "lstm", "lstm_paper"]
+Candidate = Literal["trees", "aldnet", "aldnet_windows", "lstm", "lstm_paper", "blend"]
 
 
 class Detector(Section):
     promotion: Literal["auto", "manual"] = "auto"
+    seed: int = Field(0, ge=0, lt=2**24)
 
     @property
     def sensors(self) -> list[str]:
@@ -21,6 +23,11 @@ class Detector(Section):
     @property
     def marks(self) -> list[str]:
         """The columns that hold its answers. They are never sensors."""
+        return []
+
+    @property
+    def optional_marks(self) -> list[str]:
+        """Those that a file may lack."""
         return []
 
 
@@ -39,7 +46,12 @@ class Forecaster(Detector):
     false_warnings_per_day: float = Field(2, gt=0)
     min_events: int = Field(10, ge=3)
     correlation: Correlation = Correlation()
-    seed: int = Field(0, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _blendable(self) -> Self:
+        if "blend" in self.candidates and len(set(self.candidates)) < 3:
+            raise ValueError("needs two other `candidates` for `blend` to mix")
+        return self
 
 
 class BlowOff(Forecaster):
@@ -50,7 +62,7 @@ class BlowOff(Forecaster):
     power: float | None = Field(None, gt=0)
     """The kilowatts that go to waste while the valve is fully open."""
     horizon: Span = 5
-    candidates: Many[Candidate] = Field(["aldnet", "aldnet_windows", "trees"], min_length=1)
+    candidates: Many[Candidate] = Field(["aldnet", "trees"], min_length=1)
 
     @property
     def sensors(self) -> list[str]:
@@ -63,7 +75,7 @@ class FaultCodes(Forecaster):
     codes: dict[str, Many[str]] = Field(min_length=1)
     """For each model, the codes pooled in it. Written as a list: `[2509, {tension: [2557, 2558]}]`."""
     horizon: Span = 10
-    candidates: Many[Candidate] = Field(["lstm", "trees"], min_length=1)
+    candidates: Many[Candidate] = Field(["lstm", "trees", "blend"], min_length=1)
 
     @field_validator("codes", mode="before")
     @classmethod
@@ -83,12 +95,66 @@ class FaultCodes(Forecaster):
         return [self.column] if self.column else []
 
 
+class LabelledPeriod(Period):
+    name: str = Field(alias="class")
+
+
+class Leak(Section):
+    cylinder: str | None = None
+    leak: float = Field(0, ge=0)
+    """In standard litres a minute."""
+
+
 class CycleLeak(Detector):
     kind: Literal["cycle_leak"]
+    flow: str | None = None
+    pressure: str | None = None
+    cycle: str | None = None
+    period: Duration | None = None
+    label: str | None = None
+    labels: Many[LabelledPeriod] = []
+    healthy: Many[Period] = []
+    flow_unit: Literal["L/min", "L/s", "m3/min", "m3/h", "cfm"] = "L/min"
+    pressure_unit: Literal["bar", "mbar", "Pa", "kPa", "MPa", "psi"] = "bar"
+    pressure_reference: Literal["gauge", "absolute"] = "gauge"
+    signal: Literal["auto", "flow", "pressure", "exergy"] = "auto"
+    candidates: Many[Literal["pieces_lda", "sae_svm"]] = Field(["pieces_lda", "sae_svm"], min_length=1)
+    classes: dict[str, Leak] = {}
+    kwh_per_m3: float = Field(0.11, gt=0)
+    hours_per_year: float = Field(6000, gt=0, le=8784)
 
     @model_validator(mode="after")
-    def _todo(self) -> Self:
+    def _complete(self) -> Self:
+        if not self.signals:
+            needed = {"auto": "`flow` or `pressure`", "exergy": "`flow` and `pressure`"}
+            raise ValueError(f"needs {needed.get(self.signal, f'`{self.signal}`')}")
+        if not (self.cycle or self.period):
+            raise ValueError("needs a `cycle` column, or a rough `period` to find cycles by")
+        if not (self.label or self.labels or self.healthy):
+            raise ValueError("needs a `label` column, `labels` as time ranges, or a `healthy` range")
         return self
 
+    @property
+    def signals(self) -> list[Signal]:
+        """Those to choose from, with the ones that need one sensor first."""
+        usable: dict[Signal, object] = {
+            "flow": self.flow,
+            "pressure": self.pressure,
+            "exergy": self.flow and self.pressure,
+        }
+        return [signal for signal, given in usable.items() if given and self.signal in ("auto", signal)]
 
-AnyDetector = Annotated[BlowOff | FaultCodes, Field(discriminator="kind")]
+    @property
+    def sensors(self) -> list[str]:
+        return [name for name in (self.flow, self.pressure) if name]
+
+    @property
+    def marks(self) -> list[str]:
+        return [name for name in (self.cycle, self.label) if name]
+
+    @property
+    def optional_marks(self) -> list[str]:
+        return [self.label] if self.label else []
+
+
+AnyDetector = Annotated[BlowOff | FaultCodes | CycleLeak, Field(discriminator="kind")]

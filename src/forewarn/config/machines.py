@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from forewarn.clock import nanoseconds
-from forewarn.config.detectors import AnyDetector, FaultCodes, Forecaster
+from forewarn.config.detectors import AnyDetector, CycleLeak, FaultCodes, Forecaster
 from forewarn.config.values import Address, Duration, Many, Moment, Name, Period, Section, Span, Url, Zone, name_key
 from forewarn_edge.policy import Running
 
@@ -90,6 +90,8 @@ class Machine(Section):
         for name, detector in self.detectors.items():
             if isinstance(detector, FaultCodes) and not (detector.column or self.events):
                 raise ValueError(f"detector `{name}` needs a `column` of codes, or the machine an `events` log")
+            if isinstance(detector, CycleLeak) and detector.period and self.steps(detector.period) < 10:
+                raise ValueError(f"detector `{name}` has under 10 steps to a `period`. Lower `every`")
             if isinstance(detector, Forecaster):
                 if self.steps(detector.min_lead) > self.steps(detector.horizon):
                     raise ValueError(f"detector `{name}` has a `min_lead` longer than its `horizon`")
@@ -113,6 +115,10 @@ class Machine(Section):
     @property
     def marks(self) -> list[str]:
         return list(dict.fromkeys(name for detector in self.detectors.values() for name in detector.marks))
+
+    @property
+    def optional_marks(self) -> list[str]:
+        return [self.spelled(name) for detector in self.detectors.values() for name in detector.optional_marks]
 
     @property
     def required_sensors(self) -> list[str]:

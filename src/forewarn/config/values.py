@@ -99,7 +99,7 @@ class Period(Section):
     """From one time until just before another. Either end may be left open."""
 
     since: Moment | None = Field(None, alias="from")
-    until: Moment | None = None
+    until: Moment | None = Field(None, alias="to")
 
     def bounds(self, zone: tzinfo) -> tuple[int, int]:
         return instant(self.since, zone) if self.since else -NEVER, instant(self.until, zone) if self.until else NEVER

@@ -37,7 +37,8 @@ class Day:
     @classmethod
     def all_of(cls, rows: Rows, running: Flags) -> list[Self]:
         """Oldest first. A day with a fraction of the usual running says too little, and is left out."""
-        at = np.flatnonzero(running)
+        if len(at := np.flatnonzero(running)) == 0:
+            return []
         newest = int(rows.steps[-1]) * rows.every
         ages = (newest - rows.steps[at] * rows.every) // DAY
         groups = np.split(np.arange(len(at)), np.flatnonzero(np.diff(ages)) + 1)

@@ -86,6 +86,9 @@ def _sort_out(columns: Columns, readings: Readings, source: Source, machine: Mac
     """Share the columns out between marks and sensors."""
     readings.columns = list(columns)
     marks = {machine.spelled(name) for name in machine.marks}
+    if not readings.holds and len(machine.source) == 1:  # the last file's label must not hold through this one
+        blank = np.arange(len(readings.times)), pa.chunked_array([pa.nulls(len(readings.times))])
+        columns = dict.fromkeys(machine.optional_marks, blank) | columns
     readings.marks = pa.concat_tables(
         [readings.marks]
         + [_marks(readings.times[records], name, text) for name, (records, text) in columns.items() if name in marks]

@@ -10,8 +10,6 @@ from torch.nn import functional
 from forewarn.models.graph import Graph
 from forewarn_edge.grid import Floats
 
-PASSES = 16
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -32,6 +30,8 @@ class AttentionLSTM(nn.Module):
     def __init__(self, features: int, outputs: int, shape: Shape) -> None:
         super().__init__()
         self.shape, width = shape, shape.width
+        # Its own source of dropout, so that networks can train in parallel threads and still be repeatable.
+        self._random = np.random.default_rng(int(torch.randint(2**31, ())))
         between = shape.dropout if shape.layers > 1 else 0
         self.lstm = nn.LSTM(features, width, shape.layers, batch_first=True, dropout=between)
         self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
@@ -53,9 +53,12 @@ class AttentionLSTM(nn.Module):
         x = self.dense(attended.transpose(1, 2).flatten(2))
         if self.shape.shortcut:
             x = torch.cat([x, states[:, -window:], blocks[:, -window:]], dim=2)
-        return self.output(functional.dropout(self.hidden(x).relu(), self.shape.dropout, self.training))
+        x, keep = self.hidden(x).relu(), 1 - self.shape.dropout
+        if self.training:
+            x = x * torch.from_numpy((self._random.random(x.shape, np.float32) < keep) / np.float32(keep)).to(x)
+        return self.output(x)
 
-    def passes(self, graph: Graph, random: np.random.Generator) -> str:
+    def passes(self, graph: Graph, count: int, random: np.random.Generator) -> str:
         """Add the network to a graph. Returns probabilities of shape (steps, dropout passes, outputs)."""
         window, width, heads = self.shape.window, self.shape.width, self.shape.heads
 
@@ -78,9 +81,9 @@ class AttentionLSTM(nn.Module):
         x = graph.Relu(graph.linear(x, *_parts(self.hidden)))
         weight, bias = _parts(self.output)
         keep = 1 - self.shape.dropout
-        masked = weight * (random.random((PASSES, 1, width)) < keep) / keep
-        logits = graph.linear(x, masked.reshape(-1, width), np.tile(bias, PASSES))
-        return graph.Sigmoid(graph.Reshape(logits, [-1, PASSES, len(bias)]))
+        masked = weight * (random.random((count, 1, width)) < keep) / keep
+        logits = graph.linear(x, masked.reshape(-1, width), np.tile(bias, count))
+        return graph.Sigmoid(graph.Reshape(logits, [-1, count, len(bias)]))
 
     def _states(self, graph: Graph) -> str:
         def gates(tensor: Tensor) -> Floats:

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from forewarn.models.graph import Graph, Shape
 from forewarn.models.lesson import Fitted
-from forewarn_edge.bundle import CARD, Card
+from forewarn_edge.bundle import Card
 from forewarn_edge.grid import Floats
 
 _EDGE = 1e-7
@@ -56,7 +56,7 @@ def export(fitted: Fitted, calibration: Calibration, card: Card) -> bytes:
     }
     if fitted.ahead:
         outputs["ahead"] = (calibration.within(graph, fitted.ahead), ["rows", len(fitted.leads)])
-    return graph.export(outputs, {CARD: card.model_dump_json()})
+    return graph.export(outputs, card)
 
 
 def _logit(scores: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The candidates of a forecaster by name, simplest first."""
 
+from collections.abc import Collection
 from importlib import import_module
 
 from forewarn.models.lesson import Candidate
@@ -7,7 +8,7 @@ from forewarn.models.lesson import Candidate
 _MODULES = {"aldnet": "balanced", "trees": "trees", "aldnet_windows": "balanced", "lstm": "lstm", "lstm_paper": "lstm"}
 
 
-def simplest_first(names: list[str]) -> list[str]:
+def simplest_first(names: Collection[str]) -> list[str]:
     return [name for name in _MODULES if name in names]
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import numpy as np
@@ -18,9 +19,10 @@ from forewarn.models.windows import WINDOW, sequence_features
 from forewarn_edge.features import Sequences, Windows
 from forewarn_edge.grid import Ints
 
+PASSES = 16
 SMALL = Shape(layers=1, width=32, heads=2, dropout=0.2, window=WINDOW, shortcut=True)
-STEPS, RATE, DECAY, SENSOR_DROPOUT = 350, 0.02, 0.3, 0.15
-NEAR_EVENTS, ORDINARY = 8, 24
+MEMBERS, STEPS, RATE, DECAY, SENSOR_DROPOUT = 2, 350, 0.02, 0.3, 0.15
+NEAR_EVENTS, ORDINARY = 6, 26
 """Blocks of each kind in a batch."""
 
 PAPER = Shape(layers=5, width=100, heads=10, dropout=0.2, window=WINDOW)
@@ -30,23 +32,25 @@ PAPER_STEPS = 500
 
 
 def lstm(lesson: Lesson, shape: Shape = SMALL) -> Fitted:
-    """A small network, trained on a fixed schedule: with few events, early stopping is mostly noise."""
+    """Two small networks side by side, on a fixed schedule: with few events, early stopping is mostly noise."""
     inputs = ranked(sequence_features(lesson.sensors, lesson.truth.horizon), lesson, shape.window)
     course = Course(lesson, lesson.train, inputs, _device())
-    random, losses = np.random.default_rng(lesson.seed), []
-    with seeded(lesson.seed):
-        net = _network(inputs, lesson, shape)
+
+    def teach(net: AttentionLSTM, random: np.random.Generator) -> Tensor:
         torch.nn.init.constant_(net.output.bias, -4)  # events are rare
-        adam = Adam(net.parameters(), RATE, STEPS, DECAY)
+        adam, losses = Adam(net.parameters(), RATE, STEPS, DECAY), []
         for _ in range(STEPS):
             x, y, counted = course.batch(course.draw(NEAR_EVENTS, ORDINARY, random))
-            logits = net(_without_some_sensors(x, len(lesson.sensors)))
-            loss = functional.binary_cross_entropy_with_logits(logits, y, counted[..., None])
-            adam.descend(loss, clip=1)
+            logits = net(_without_some_sensors(x, len(lesson.sensors), random))
+            adam.descend(loss := functional.binary_cross_entropy_with_logits(logits, y, counted[..., None]), clip=1)
             losses.append(loss.detach())
-    parameters = {"steps": STEPS, "rate": RATE, "decay": DECAY, "sensor_dropout": SENSOR_DROPOUT}
-    curve = [float(part.mean()) for part in torch.stack(losses).split(10)]
-    return _fitted(net, inputs, lesson, parameters, {"train": curve})
+        return torch.stack(losses)
+
+    with seeded(lesson.seed), ThreadPoolExecutor(MEMBERS) as threads:
+        nets = [_network(inputs, lesson, shape) for _ in range(MEMBERS)]
+        losses = torch.stack(list(threads.map(teach, nets, np.random.default_rng(lesson.seed).spawn(MEMBERS)))).mean(0)
+    parameters = {"members": MEMBERS, "steps": STEPS, "rate": RATE, "decay": DECAY, "sensor_dropout": SENSOR_DROPOUT}
+    return _fitted(nets, inputs, lesson, parameters, {"train": losses.view(-1, 10).mean(1).tolist()})
 
 
 def lstm_paper(lesson: Lesson, shape: Shape = PAPER) -> Fitted:
@@ -71,13 +75,13 @@ def lstm_paper(lesson: Lesson, shape: Shape = PAPER) -> Fitted:
                 best, lowest, waited = copy.deepcopy(net), losses["validation"][-1], 0
             elif (waited := waited + 1) == PAPER_PATIENCE:
                 break
-    return _fitted(best, inputs, lesson, {"rate": PAPER_RATE, "epochs": len(losses["train"])}, losses)
+    return _fitted([best], inputs, lesson, {"rate": PAPER_RATE, "epochs": len(losses["train"])}, losses)
 
 
-def _without_some_sensors(x: Tensor, sensors: int) -> Tensor:
-    """Hide each sensor now and then, so that no one of them is leaned on, or can be missed too much."""
-    shown = torch.rand_like(x[:, :1, :sensors]) > SENSOR_DROPOUT
-    return x * shown.repeat(1, 1, x.shape[2] // sensors)
+def _without_some_sensors(x: Tensor, sensors: int, random: np.random.Generator) -> Tensor:
+    """Hide each sensor now and then, so that no one of them is leaned on, or is missed too much."""
+    shown = np.tile(random.random((len(x), 1, sensors)) > SENSOR_DROPOUT, x.shape[2] // sensors)
+    return x * torch.from_numpy(shown).to(x)
 
 
 def _batches(blocks: Ints, shape: Shape) -> list[Ints]:
@@ -98,14 +102,16 @@ def _network(inputs: Sequences, lesson: Lesson, shape: Shape) -> AttentionLSTM:
 
 
 def _fitted(
-    net: AttentionLSTM,
+    nets: list[AttentionLSTM],
     inputs: Sequences,
     lesson: Lesson,
     parameters: Mapping[str, object],
     losses: dict[str, list[float]],
 ) -> Fitted:
     graph = Graph(["blocks", 2 * inputs.window - 1, len(inputs.quantiles)])
-    ahead, variances = graph.moments(net.passes(graph, np.random.default_rng(lesson.seed)), axis=1)
+    random = np.random.default_rng(lesson.seed)
+    passes = [net.passes(graph, PASSES // len(nets), random) for net in nets]
+    ahead, variances = graph.moments(graph.Concat(*passes, axis=1), axis=1)
     mean, variance = (graph.Gather(tensor, -1, axis=1) for tensor in (ahead, variances))
-    parameters = {**asdict(net.shape), **parameters, "device": _device().type}
+    parameters = {**asdict(nets[0].shape), **parameters, "device": _device().type}
     return Fitted(inputs, graph, mean, variance, parameters, losses, ahead, leads(lesson.truth.horizon))

@@ -1,19 +1,22 @@
 """The drift step, for one machine."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from forewarn.clock import instant, moment
+from forewarn.config import CycleLeak, ModelSpec
 from forewarn.drift.comparison import Comparison
 from forewarn.drift.evidence import drifted_sensors
 from forewarn.drift.watch import LOOK_BACK, Watch
 from forewarn.files import digest, write_atomically
 from forewarn.outcomes import Drift
-from forewarn.pipeline.label import History, load_history
+from forewarn.pipeline.cycles import cycle_features
+from forewarn.pipeline.label import load_history
 from forewarn.plant import Plant
 from forewarn.store.snapshot import Snapshot
-from forewarn_edge.grid import Flags
+from forewarn_edge.grid import Flags, Rows
 
 
 def check_drift(plant: Plant, name: str, snapshot: Snapshot) -> Drift:
@@ -34,8 +37,9 @@ def check_drift(plant: Plant, name: str, snapshot: Snapshot) -> Drift:
             return sensors
 
         overhaul = instant(machine.learn_since, plant.config.zone) if machine.learn_since else 0
-        history = load_history(snapshot, name, machine, since=min(newest, max(newest - LOOK_BACK, overhaul)))
-        watch.observe(history.rows, _watched(history), drifted)
+        rows, running = _watched(plant, name, snapshot, since=min(newest, max(newest - LOOK_BACK, overhaul)))
+        if len(rows):
+            watch.observe(rows, running, drifted)
         watch.fingerprint, watch.drift.report = fingerprint, next(iter(written), None)
         watch.save(_path(plant, name))
         return watch.drift
@@ -57,10 +61,16 @@ def accept(plant: Plant, name: str) -> Drift:
         return accepted
 
 
-def _watched(history: History) -> Flags:
-    """A machine whose `running_when` sensor has died would otherwise pass for stopped."""
+def _watched(plant: Plant, name: str, snapshot: Snapshot, since: int) -> tuple[Rows, Flags]:
+    """The rows to judge: a machine that works in cycles is judged by them."""
+    models: list[ModelSpec[Any]] = list(plant.config.models_of(name))
+    if models and all(isinstance(model.detector, CycleLeak) for model in models):
+        rows = cycle_features(models[0], snapshot, since)
+        return rows, np.ones(len(rows), bool)
+    history = load_history(snapshot, name, plant.config.machine(name), since)
     rule = history.running_when
-    return history.running | np.isnan(history.rows.held(rule.sensor)) if rule else history.running
+    # A machine whose `running_when` sensor has died would otherwise pass for stopped.
+    return history.rows, history.running | np.isnan(history.rows.held(rule.sensor)) if rule else history.running
 
 
 def _path(plant: Plant, name: str) -> Path:

@@ -12,6 +12,7 @@ from forewarn.evaluation import gate
 from forewarn.evaluation.assessment import OneSensor, as_it_is_now, assess, best_sensor, gives_away, merit
 from forewarn.evaluation.events import threshold_for
 from forewarn.evaluation.split import split_by_time
+from forewarn.models.blend import blend
 from forewarn.models.calibration import Calibration, export
 from forewarn.models.candidates import candidate, simplest_first
 from forewarn.models.lesson import Candidate, Fitted, Lesson
@@ -21,9 +22,11 @@ from forewarn.outcomes import Record, Ruling
 from forewarn.pipeline.label import History, code_counts, truth_of
 from forewarn.truth import Split, Truth
 from forewarn_edge.bundle import Bundle, Card, Scores
+from forewarn_edge.runtime import kind_of
 
 TIE = 0.01
 """Candidates this close on validation are tied, and the simpler one wins."""
+FEW = 15
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,11 @@ class Trained:
 
 @dataclass(frozen=True)
 class Forecast:
-    """One model's night, from labels to a ruling. It touches neither the registry nor the disk."""
-
     model: ModelSpec[Forecaster]
     history: History
     faulty: Collection[str] = ()
     """Sensors known to be broken, which no new model should lean on."""
+    basis = ""
 
     @cached_property
     def truth(self) -> Truth:
@@ -77,7 +79,6 @@ class Forecast:
         return Lesson(seen, self.split.train, self.split.validation, self.selection.kept, self.model.detector.seed)
 
     def obstacle(self) -> Ruling | None:
-        """Why there is nothing to learn from yet, if so."""
         events, needed = len(self.truth.events), self.model.detector.min_events
         if events < needed:
             reason = f"There {'is 1 event' if events == 1 else f'are {events} events'}, and {needed} are needed."
@@ -92,7 +93,12 @@ class Forecast:
         return None
 
     def train_all(self) -> list[Trained]:
-        return [self.train(name, candidate(name)) for name in simplest_first(list(self.model.detector.candidates))]
+        names = list(self.model.detector.candidates)
+        trained = [self.train(name, candidate(name)) for name in simplest_first(names)]
+        if "blend" in names:
+            best_two = sorted(trained, key=lambda each: -each.merit)[:2]
+            trained.append(self.train("blend", lambda _: blend([each.bundle for each in best_two])))
+        return trained
 
     def train(self, name: str, fit: Candidate) -> Trained:
         """Fit on train; calibrate and set the threshold on validation; score the bundle on test."""
@@ -107,12 +113,15 @@ class Forecast:
             name, fitted, bundle, merit(validation, raw), scores, assess(self.test, scores.probability, scores.warning)
         )
 
-    @staticmethod
-    def best(trained: list[Trained]) -> Trained:
-        return next(each for each in trained if each.merit >= max(other.merit for other in trained) - TIE)
+    def best(self, trained: list[Trained]) -> Trained:
+        """The best on validation. A handful of events cannot tell near rivals apart, and then the blend is safest."""
+        top = max(each.merit for each in trained)
+        if trained[-1].name == "blend" and len(self.validation.events) < FEW and trained[-1].merit >= 2 / 3 * top:
+            return trained[-1]
+        return next(each for each in trained if each.merit >= top - TIE)
 
     def rule(self, challenger: Trained, onnx: bytes | None) -> Ruling:
-        champion = Bundle(onnx) if onnx else None
+        champion = Bundle(onnx) if onnx and kind_of(onnx) == "forecast" else None
         budget, naive = self.model.detector.false_warnings_per_day, self.baselines["as it is now"]
         if champion is None or self._obsolete(champion):
             ruling = gate.first_champion(challenger.record, naive, budget)
@@ -139,11 +148,11 @@ class Forecast:
         best = self.one_sensor.record(self.validation, self.test, self.model.detector.false_warnings_per_day)
         return {"as it is now": as_it_is_now(self.test), f"a threshold on {self.one_sensor.sensor}": best}
 
-    def remarks(self) -> list[str]:
+    def remark(self, ruling: Ruling, champion: bytes | None) -> None:
         """The air blown off in the last day: from the valve itself, since the label leaves out the worst of it."""
         detector, rows = self.model.detector, self.truth.rows
         if not isinstance(detector, BlowOff):
-            return []
+            return
         day = slice(rows.position(rows.steps[-1] - DAY // rows.every + 1), None)
         opening = np.nan_to_num(self.history.sensor(detector.bov)[day][self.truth.running[day]]).clip(0) / 100
         hours, config = rows.every / DAY * 24, self.model.config
@@ -153,7 +162,7 @@ class Forecast:
             energy = opening.sum() * hours * detector.power
             remark += f": about {energy:,.0f} kWh"
             remark += f", or {energy * config.price_per_kwh:,.0f} {config.currency}" if config.price_per_kwh else ""
-        return [f"{remark}."]
+        ruling.notes.append(f"{remark}.")
 
     def _contest(self, challenger: Trained, champion: Bundle) -> Ruling:
         rows, test = self.truth.rows, self.split.test

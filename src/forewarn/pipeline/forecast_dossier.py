@@ -12,8 +12,9 @@ from forewarn.pipeline.forecast import Forecast, Trained
 from forewarn.pipeline.label import code_counts
 from forewarn.registry.submission import Submission
 from forewarn.reports import charts
-from forewarn.reports.digest import DOSSIER, Dossier, Table, Timeline
-from forewarn.reports.pages import local, render
+from forewarn.reports.digest import Dossier, Table, Timeline
+from forewarn.reports.exhibits import exhibit
+from forewarn.reports.pages import local
 from forewarn_edge.drivers import drivers
 from forewarn_edge.features import Current
 
@@ -21,8 +22,14 @@ _SLICES = 500
 
 
 def submission(study: Forecast, trained: Trained, rivals: list[Trained], is_challenger: bool) -> Submission:
-    model, card, simulated = study.model, trained.bundle.card, study.model.config.simulated
-    dossier = Dossier(candidate=trained.name, tables=[_periods(study), _candidates(rivals)])
+    model, card = study.model, trained.bundle.card
+    what = f"code {' or '.join(model.codes)}" if model.codes else "a blow-off"
+    dossier = Dossier(
+        candidate=trained.name,
+        purpose=f"It warns of {what} up to {spell_duration(card.horizon * card.every)} ahead.",
+        result=str(trained.record),
+        tables=[_periods(study), _candidates(rivals)],
+    )
     plots = {"precision_recall": _precision_recall(study, trained)}
     if is_challenger:
         dossier.tables += [_warnings(study, trained), _steps_ahead(study, trained), _dropped(study), _codes(study)]
@@ -33,8 +40,6 @@ def submission(study: Forecast, trained: Trained, rivals: list[Trained], is_chal
             "correlation": (charts.matrix, "Correlation", study.selection.kept, study.selection.correlation),
         }
         plots |= {"loss": (charts.losses, trained.fitted.losses)} if trained.fitted.losses else {}
-    what = f"code {' or '.join(model.codes)}" if model.codes else "a blow-off"
-    purpose = f"It warns of {what} up to {spell_duration(card.horizon * card.every)} ahead."
     naive = study.baselines["as it is now"]
     return Submission(
         trained.name,
@@ -52,13 +57,7 @@ def submission(study: Forecast, trained: Trained, rivals: list[Trained], is_chal
             "as_it_is_now_f1": naive.f1,
             "as_it_is_now_accuracy": naive.accuracy,
         },
-        render(
-            "card.md", dossier=dossier, model=model.name, simulated=simulated, purpose=purpose, result=trained.record
-        ),
-        {
-            f"report/{DOSSIER}": dossier.model_dump_json().encode(),
-            **{f"report/{name}.png": draw(*data, simulated=simulated) for name, (draw, *data) in plots.items()},
-        },
+        *exhibit(model, dossier, plots),
     )
 
 

@@ -23,6 +23,7 @@ def brief(plant: Plant, model: ModelSpec[Detector]) -> Brief:
     return Brief(
         champion=history.champion,
         fingerprint=history.last_night.fingerprint if history.last_night else "",
+        basis=history.last_night.basis if history.last_night else "",
         faulty=[finding.sensor for finding in drift.findings if finding.symptom in ("dead", "stuck")],
     )
 
@@ -32,9 +33,7 @@ def gate(plant: Plant, night: Night) -> None:
     with plant.lock("history"):
         for name, ruling in night.rulings.items():
             history, model = history_of(plant, name), plant.config.model(name)
-            if ruling.decision == "unchanged" or (
-                history.last_night and history.last_night.fingerprint == ruling.fingerprint
-            ):
+            if history.last_night and history.last_night.fingerprint == ruling.fingerprint:
                 continue
             ruling = _decide(ruling, model, night.drifts.get(model.machine_name), history)
             champion = ruling.challenger if ruling.decision == "promoted" else history.champion

@@ -47,8 +47,12 @@ class History:
         return running(self.rows, self.running_when)
 
     def marks_in(self, column: str | None) -> pa.Table:
-        """The marks of a column, or of the alarm log."""
-        return self.marks.filter(pc.equal(self.marks["column"], self.machine.spelled(column) if column else LOG))
+        return marks_in(self.marks, self.machine, column)
+
+
+def marks_in(marks: pa.Table, machine: Machine, column: str | None) -> pa.Table:
+    """The marks of a column, or of the alarm log."""
+    return marks.filter(pc.equal(marks["column"], machine.spelled(column) if column else LOG))
 
 
 def load_history(snapshot: Snapshot, name: str, machine: Machine, since: int = -NEVER, exact: bool = False) -> History:

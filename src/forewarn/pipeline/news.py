@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from forewarn.clock import DAY, instant
-from forewarn.outcomes import Arrivals, Drift, Finding, Intake, MachineSummary, ModelSummary, Night, Ruling, Summary
+from forewarn.outcomes import Drift, Finding, Intake, MachineSummary, ModelSummary, Night, Ruling, Summary
 from forewarn.pipeline.gate import history_of
 from forewarn.pipeline.told import Told
 from forewarn.plant import Plant
@@ -94,7 +94,7 @@ def _model(plant: Plant, name: str, night: Night, told: Told) -> ModelNews:
     ruling = next(reversed(promotions or untold), night.rulings.get(name))
     if ruling is None or (not untold and ruling.decision != "unchanged"):
         ruling = Ruling(decision="unchanged", reason="No decision could be made tonight; the problems say why.")
-    return ModelNews(name, ruling, history.champion, history.challenger, history.last_night)
+    return ModelNews(name, ruling, history.champion, history.challenger, history.standing)
 
 
 def _stop_is_planned(plant: Plant, name: str) -> bool:

@@ -4,12 +4,12 @@ import json
 from collections.abc import Callable, Collection
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import forewarn
 import forewarn_edge
 from forewarn.clock import moment
-from forewarn.config import Detector, ModelSpec
+from forewarn.config import CycleLeak, Detector, ModelSpec
 from forewarn.files import digest
 from forewarn.outcomes import Brief, Ruling
 from forewarn.pipeline.label import learning_history
@@ -17,6 +17,25 @@ from forewarn.registry.submission import Submission
 from forewarn.registry.versions import Registry
 from forewarn.store.snapshot import Snapshot
 from forewarn_edge.grid import NEVER
+
+
+class Study(Protocol):
+    """One model's night, as each kind of detector does it. It touches neither the registry nor the disk."""
+
+    @property
+    def basis(self) -> str: ...
+
+    def obstacle(self) -> Ruling | None:
+        """Why there is nothing to learn from yet, if so."""
+
+    def train_all(self) -> list[Any]: ...
+
+    def best(self, trained: list[Any]) -> Any: ...
+
+    def rule(self, challenger: Any, champion: bytes | None, /) -> Ruling: ...
+
+    def remark(self, ruling: Ruling, champion: bytes | None, /) -> None:
+        """Add what people should know of the machine's last day."""
 
 
 def fingerprint(model: ModelSpec[Detector], snapshot: Snapshot) -> str:
@@ -31,26 +50,34 @@ def retrain(
     if (current := fingerprint(model, snapshot)) == brief.fingerprint:
         return Ruling(decision="unchanged", reason="Nothing is new since it was last trained.", fingerprint=current)
     study, submit = study_of(model, snapshot, brief.faulty)
-    if (ruling := study.obstacle()) is None:
-        registry, trained = open_registry(), study.train_all()
+    champion = open_registry().bundle(model.name, brief.champion) if brief.champion else None
+    if study.basis and study.basis == brief.basis:
+        ruling = Ruling(decision="unchanged", reason="No labelled data is new since it was last trained.")
+    elif obstacle := study.obstacle():
+        ruling = obstacle
+    else:
+        registry, lineage, trained = open_registry(), _lineage(model, snapshot, current), study.train_all()
         best = study.best(trained)
-        champion = registry.bundle(model.name, brief.champion) if brief.champion else None
         ruling = study.rule(best, champion)
-        lineage = _lineage(model, snapshot, current)
         for each in trained:
             submission = submit(study, each, trained, each is best)
             submission.files["config.json"] = json.dumps(model.settings, indent=1).encode()
             version = registry.add(model.name, submission, lineage)
             ruling.challenger = version if each is best else ruling.challenger
-    ruling.notes += study.remarks()
-    ruling.fingerprint, ruling.against = current, brief.champion
+        champion = best.bundle.onnx if ruling.decision == "promoted" else champion
+    study.remark(ruling, champion)
+    ruling.fingerprint, ruling.basis, ruling.against = current, study.basis, brief.champion
     return ruling
 
 
 def study_of(
     model: ModelSpec[Any], snapshot: Snapshot, faulty: Collection[str] = ()
-) -> tuple[Any, Callable[..., Submission]]:
+) -> tuple[Study, Callable[..., Submission]]:
     """The study of the model's kind, and what writes up its candidates. Both are slow to import."""
+    if isinstance(model.detector, CycleLeak):
+        from forewarn.pipeline import diagnosis, diagnosis_dossier
+
+        return diagnosis.Diagnosis(model, snapshot), diagnosis_dossier.submission
     from forewarn.pipeline import forecast, forecast_dossier
 
     return forecast.Forecast(model, learning_history(snapshot, model), faulty), forecast_dossier.submission

@@ -16,8 +16,8 @@ def overview(plant: Plant) -> dict[str, dict[str, Any]]:
         history.model: {
             "champion": history.champion,
             "challenger": history.challenger,
-            "decision": history.last_night and history.last_night.decision,
-            "reason": history.last_night and history.last_night.reason,
+            "decision": history.standing and history.standing.decision,
+            "reason": history.standing and history.standing.reason,
             "versions": registry.describe(history.model) if registry and history.challenger else [],
         }
         for history in histories

@@ -11,36 +11,49 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from forewarn.config import Forecaster
+from forewarn.config import Forecaster, ModelSpec
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.files import write_atomically
+from forewarn.labels.cycle_classes import UNLABELLED
 from forewarn.pipeline.control import version_of
+from forewarn.pipeline.cycles import classes_of, cycle_rows
 from forewarn.pipeline.gate import history_of, registry_of
-from forewarn.pipeline.label import load_history, truth_of
+from forewarn.pipeline.label import History, load_history, truth_of
 from forewarn.pipeline.snapshot import open_snapshot
 from forewarn.plant import Plant
+from forewarn.store.snapshot import Snapshot
 from forewarn.store.tables import TIME, UTC_NS
 from forewarn_edge.bundle import Bundle, Scores
+from forewarn_edge.diagnosis import Diagnoser
 from forewarn_edge.drivers import drivers
 from forewarn_edge.grid import NEVER, Rows, step_of
 from forewarn_edge.policy import likeliest
+from forewarn_edge.runtime import kind_of
 
 _FORMULA = r"^([=+@\t\r-])"
 
 
 def export(plant: Plant, machine: str, snapshot: str | None = None) -> pa.Table:
-    history = load_history(open_snapshot(plant, snapshot), machine, plant.config.machine(machine), exact=True)
-    labels = {
-        f"label:{model.name}": pa.array(truth_of(model, history).y, from_pandas=True).cast(pa.int8())
-        for model in plant.config.models_of(machine)
-    }
+    config, data = plant.config.machine(machine), open_snapshot(plant, snapshot)
+    history = load_history(data, machine, config, exact=True)
+    labels = {f"label:{model.name}": _labels(model, history, data) for model in plant.config.models_of(machine)}
     return _table(history.rows.times, {**history.rows.sensors, **labels})
+
+
+def _labels(model: ModelSpec[Any], history: History, snapshot: Snapshot) -> pa.Array:
+    if isinstance(model.detector, Forecaster):
+        return pa.array(truth_of(model, history).y, from_pandas=True).cast(pa.int8())
+    names = classes_of(model, snapshot).at(history.rows.steps)
+    return pa.array(names, pa.string(), mask=names == UNLABELLED)
 
 
 def score(plant: Plant, model: str, version: str = "champion", since: int = -NEVER, explain: bool = False) -> pa.Table:
     """A row for each one in which the machine runs. With `explain`, each warning's first row names its drivers."""
     number = version_of(plant, model, version)
-    bundle = Bundle(registry_of(plant).bundle(model, number))
+    onnx = registry_of(plant).bundle(model, number)
+    if kind_of(onnx) == "cycles":
+        return _diagnosed(plant, plant.config.model(model), Diagnoser(onnx), since)
+    bundle = Bundle(onnx)
     rows, part, scores = _scored(plant, model, bundle, since)
     columns: dict[str, Any] = {name: getattr(scores, name) for name in ("probability", "uncertainty")}
     columns["warning"] = scores.warning.astype(np.int8)
@@ -86,14 +99,26 @@ def write(table: pa.Table, path: Path) -> None:
 
 
 def _scored(plant: Plant, name: str, bundle: Bundle, since: int) -> tuple[Rows, slice, Scores]:
-    model = plant.config.model(name)
-    rows = load_history(open_snapshot(plant), model.machine_name, model.machine).rows
-    if rows.every != bundle.card.every:
-        raise ForewarnError(f"That version of {name} was trained with another `every`, and cannot score these rows.")
-    if gone := [sensor for sensor in bundle.sensors if sensor not in rows.sensors]:
-        raise ForewarnError(f"That version of {name} needs `{gone[0]}`, which {model.machine_name} no longer has.")
+    rows = _history_for(plant, plant.config.model(name), bundle).rows
     part = slice(rows.position(step_of(since, rows.every)), len(rows))
     return rows, part, bundle.score(rows, part)
+
+
+def _diagnosed(plant: Plant, model: ModelSpec[Any], bundle: Diagnoser, since: int) -> pa.Table:
+    """Each cycle is timed at its start."""
+    cycles = bundle.card.cutter.cut(cycle_rows(model, _history_for(plant, model, bundle)))
+    cycles = cycles[cycles.first >= step_of(since, bundle.card.every)]
+    said, times = bundle.diagnose(cycles), (cycles.first * bundle.card.every).astype("datetime64[ns]")
+    return _table(times, {"class": said.classes, "probability": said.probability})
+
+
+def _history_for(plant: Plant, model: ModelSpec[Any], bundle: Bundle | Diagnoser) -> History:
+    history = load_history(open_snapshot(plant), model.machine_name, model.machine)
+    if history.rows.every != bundle.card.every:
+        raise ForewarnError(f"That version of {model.name} was trained with another `every`.")
+    if gone := [sensor for sensor in bundle.sensors if sensor not in history.rows.sensors]:
+        raise ForewarnError(f"That version of {model.name} needs `{gone[0]}`, which the machine no longer has.")
+    return history
 
 
 def _table(times: Any, columns: Mapping[str, Any]) -> pa.Table:

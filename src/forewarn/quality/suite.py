@@ -34,7 +34,8 @@ def validate(files: Sequence[Readings], machine: Machine) -> None:
 
 
 def _required(machine: Machine) -> list[str]:
-    return [machine.spelled(name) for name in [*machine.required_sensors, *machine.marks]]
+    names = map(machine.spelled, [*machine.required_sensors, *machine.marks])
+    return [name for name in names if name not in machine.optional_marks]
 
 
 def _declared(machine: Machine) -> list[str]:

@@ -51,6 +51,12 @@ class History:
         return next((entry.ruling for entry in reversed(self.entries) if entry.action == "night"), None)
 
     @property
+    def standing(self) -> Ruling | None:
+        """The last ruling on a challenger, or on why there is none."""
+        nights = (entry.ruling for entry in reversed(self.entries) if entry.action == "night")
+        return next((ruling for ruling in nights if ruling.decision != "unchanged"), None)
+
+    @property
     def is_rolled_back(self) -> bool:
         """A rollback stands until a person promotes."""
         return [entry.action for entry in self.entries if entry.action != "night"][-1:] == ["rollback"]

@@ -100,6 +100,14 @@ def matrix(title: str, names: Sequence[str], values: Floats) -> Figure:
 
 
 @chart
+def reconstruction(signal: str, curves: Floats, rebuilt: Floats) -> Figure:
+    figure, plot = axes("Two test cycles, and their reconstructions", "point", signal)
+    measured, restored = plot.plot(curves.ravel(), GREY, rebuilt.ravel(), BLUE, lw=0.9)
+    plot.legend([measured, restored], ["measured", "from ten features"])
+    return figure
+
+
+@chart
 def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
     """Each model's probability against its real events, on one time axis."""
     figure = Figure((9, 0.75 + 0.85 * len(models)), layout="tight")

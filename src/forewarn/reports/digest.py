@@ -32,6 +32,8 @@ class Dossier(BaseModel):
 
     format: Literal[1] = 1
     candidate: str
+    purpose: str
+    result: str
     tables: list[Table] = []
     timeline: Timeline | None = None
 

@@ -35,6 +35,10 @@ class Snapshot:
         """The time that windows count back from: the machine's newest row, not the clock."""
         return min(self.until - 1, self.contents(machine).last_time or 0)
 
+    def oldest(self, machine: str) -> int:
+        contents = self.contents(machine)
+        return min((each.first * contents.every for each in contents.partitions.values() if each.rows), default=0)
+
     def fingerprint(self, machine: str) -> str:
         """Changes when anything that can be seen of the machine does."""
         contents = self.contents(machine)
@@ -44,13 +48,11 @@ class Snapshot:
     def rows(self, machine: str, since: int = -NEVER, dtype: type = np.float32) -> Rows:
         """The machine's rows. Models compute in single precision, so that is the default."""
         contents = self.contents(machine)
-        files = [
-            self._parquet(f"{machine}/{name}.parquet")
-            for name in self._visible(contents)
-            if contents.holds or contents.partitions[name].last * contents.every >= since
-        ]
-        if not files:
+        names = self._visible(contents)
+        if not any(contents.partitions[name].rows for name in names):
             raise ForewarnError(f"{machine} has no rows{' before that time' if contents.rows else ' yet'}.")
+        needed = [name for name in names if contents.holds or contents.partitions[name].last * contents.every >= since]
+        files = [self._parquet(f"{machine}/{name}.parquet") for name in needed or names[-1:]]
         fields = {field.name: field for file in files for field in file.schema_arrow}
 
         def column(name: str) -> list[pa.ChunkedArray | None]:
