@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from forewarn.errors import UsageError
 
@@ -34,15 +33,6 @@ def spell_duration(span: int) -> str:
         if (count := span / nanoseconds(unit)) >= 1:
             return f"{round(count, 1):g} {names[0]}"
     return "0 s"
-
-
-def parse_zone(name: str) -> tzinfo:
-    try:
-        if name.startswith(("+", "-")):
-            return datetime.strptime(name, "%z").tzinfo or UTC
-        return ZoneInfo(name)
-    except (ValueError, OSError, ZoneInfoNotFoundError):
-        raise ValueError(f'`{name}` is not a time zone. Write one like Europe/Berlin or "+01:00"') from None
 
 
 def nanoseconds(span: timedelta) -> int:

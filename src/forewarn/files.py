@@ -1,9 +1,7 @@
-"""Writing files so that a crash leaves the old version or the new one, and naming them by content."""
+"""Stored documents, and names for files."""
 
 import hashlib
 import json
-import os
-from functools import partial
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -11,21 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ValidationError
 
 from forewarn.errors import ForewarnError
-
-UNFINISHED = ".unfinished"
-
-
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}{UNFINISHED}")
-    try:
-        with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+from forewarn_edge.files import write_atomically
 
 
 def digest(*parts: object) -> str:

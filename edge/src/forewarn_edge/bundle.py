@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
 
 from forewarn_edge import policy
+from forewarn_edge.card import Card, Reference
 from forewarn_edge.features import Blend, Inputs, Sequences, chunks
 from forewarn_edge.grid import Flags, Floats, Ints, Rows
 from forewarn_edge.runtime import Runtime
@@ -14,15 +14,8 @@ from forewarn_edge.runtime import Runtime
 _ROWS_AT_ONCE = 6400
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
+class ForecastCard(Card):
     kind: Literal["forecast"] = "forecast"
-    model: str
-    candidate: str
-    every: int
-    """Nanoseconds per step."""
-    stale_after: int
-    running_when: policy.Running | None = None
     inputs: Inputs
     horizon: int
     leads: list[int] = []
@@ -52,7 +45,7 @@ class Bundle:
     def __init__(self, onnx: bytes) -> None:
         self.onnx = onnx
         self._run = Runtime(onnx)
-        self.card = Card.model_validate_json(self._run.card)
+        self.card = ForecastCard.model_validate_json(self._run.card)
 
     @property
     def sensors(self) -> list[str]:
@@ -62,14 +55,14 @@ class Bundle:
     @property
     def context(self) -> int:
         """How many earlier steps a row's score and warning depend on."""
-        return self.card.inputs.context + 2 * self.card.stale_after + self.card.horizon
+        return self.card.inputs.context + 2 * self.card.wiring.stale_after + self.card.horizon
 
     def score(self, rows: Rows, part: slice = slice(None)) -> Scores:
         """Score a part of the rows, with those before it as their past."""
         card = self.card
         start, stop, _ = part.indices(len(rows))
         first = rows.position(rows.steps[start] - self.context) if start < stop else start
-        rows = replace(rows[first:stop], stale_after=card.stale_after)
+        rows = replace(rows[first:stop], stale_after=card.wiring.stale_after)
         at = np.flatnonzero(policy.running(rows, card.running_when))
         at = at[at >= start - first - card.horizon]
         probability, uncertainty = np.full((2, len(rows)), np.nan, np.float32)
@@ -80,6 +73,13 @@ class Bundle:
             ahead[at[run]] = outputs.get("ahead", np.nan)
         warning = policy.warn(rows, probability, card.threshold, card.horizon)
         return Scores(probability, uncertainty, warning, ahead)[start - first :]
+
+    def rehearse(self, reference: Reference) -> Floats:
+        sensors = {name: np.array(values, np.float32) for name, values in reference.inputs.items()}
+        scores = self.score(
+            Rows(np.array(reference.steps), sensors, self.card.wiring.every, self.card.wiring.stale_after)
+        )
+        return np.append(scores.probability, scores.uncertainty)
 
     def outputs(self, rows: Rows, at: Ints) -> dict[str, Floats]:
         inputs = self.card.inputs

@@ -5,22 +5,17 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
-from forewarn_edge.cycles import Cutter, Cycles, Meters, Signal
+from forewarn_edge.card import Card, Reference
+from forewarn_edge.cycles import POINTS, Cutter, Cycles, Meters, Signal
 from forewarn_edge.grid import Floats
 from forewarn_edge.runtime import Runtime
 
 UNKNOWN = "unknown"
 
 
-class CycleCard(BaseModel):
-    format: Literal[1] = 1
+class CycleCard(Card):
     kind: Literal["cycles"] = "cycles"
-    model: str
-    candidate: str
-    every: int
-    stale_after: int
     cutter: Cutter
     meters: Meters
     signal: Signal
@@ -47,7 +42,12 @@ class Diagnoser:
 
     @property
     def sensors(self) -> list[str]:
-        return list(self.card.cutter.spans)
+        rule = self.card.running_when
+        return list(dict.fromkeys([*self.card.cutter.spans, *([rule.sensor] if rule else [])]))
+
+    def rehearse(self, reference: Reference) -> Floats:
+        outputs = self._run(np.array(reference.inputs[self.card.signal], np.float32).reshape(-1, POINTS))
+        return np.append(outputs["probabilities"], outputs["novelty"])
 
     def diagnose(self, cycles: Cycles) -> Diagnoses:
         if len(cycles.first) == 0:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from forewarn.clock import moment
 from forewarn.errors import ForewarnError
-from forewarn.files import write_atomically
 from forewarn.outcomes import Night
 from forewarn.plant import Plant
+from forewarn_edge.files import write_atomically
 
 _DAG_FILE = '''"""The Airflow DAG of the Forewarn plant that this folder is in."""
 

@@ -1,15 +1,22 @@
 """Commands that run a night."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
-from forewarn.cli.terminal import HERE, Json, Machine, PlantFolder, complain, open_plant, plain, say, tabulate, time_in
+from forewarn.cli.terminal import (
+    HERE,
+    Json,
+    Machine,
+    PlantFolder,
+    complain,
+    open_plant,
+    progress,
+    say,
+    tabulate,
+    time_in,
+)
 from forewarn.errors import ForewarnError
 
 if TYPE_CHECKING:
@@ -25,12 +32,21 @@ def demo(
     plant: Annotated[Path, typer.Option(metavar="DIR", help="The same as DIR.")] = Path("demo"),
 ) -> None:
     """Make a simulated plant and run its Airflow DAG."""
-    from forewarn.pipeline.demo import make_demo
+    from forewarn.pipeline.demo import make_demo, replay_unseen_day
 
     with progress() as show:
         show("simulate", "")
         make_demo(folder or plant)
     run(folder or plant, airflow=True)
+    warnings = replay_unseen_day(open_plant(folder or plant))
+    rows = [
+        [each["time"], f"{each['probability']:.2f} ± {each['uncertainty']:.2f}", ", ".join(each["sensors"])]
+        for each in warnings
+    ]
+    say("")
+    tabulate(
+        ["warning at", "probability", "driven by"], rows[:6], f"The edge agent on an unseen day: {len(rows)} warnings"
+    )
 
 
 @app.command()
@@ -55,7 +71,8 @@ def run(
         _show(night.summary, opened, plant)
     if night.summary.mail_error:
         complain(night.summary.mail_error)
-    raise typer.Exit(night.summary.failed)
+    if night.summary.failed:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -81,18 +98,6 @@ def accept(machine: Machine, plant: PlantFolder = HERE) -> None:
 
     findings = accept(open_plant(plant), machine).findings
     say("\n".join(f"Accepted: {finding.sentence}" for finding in findings) or f"{machine} has nothing to accept.")
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str, str], None]]:
-    """A spinner on a terminal, or a line a step elsewhere. Whatever libraries print goes to stderr too."""
-    console = Console(stderr=True)
-    with console.status("Starting") as status, redirect_stdout(sys.stderr):
-
-        def show(step: str, subject: str) -> None:
-            (status.update if console.is_terminal else console.print)(plain(f"{step} {subject}".strip(), "dim"))
-
-        yield show
 
 
 def _show(summary: "Summary", plant: "Plant", folder: Path) -> None:

@@ -27,12 +27,19 @@ def models(plant: PlantFolder = HERE, json: Json = False) -> None:
     rows = []
     for name, model in described.items():
         names = {each["version"]: f"v{each['version']} {each['candidate']}" for each in model["versions"]}
+        devices = ", ".join(f"{device} v{version}" for device, version in model["devices"].items())
         rows.append(
-            [name, names.get(model["champion"]), names.get(model["challenger"]), model["decision"], model["reason"]]
+            [
+                name,
+                names.get(model["champion"]),
+                names.get(model["challenger"]),
+                devices,
+                model["decision"],
+                model["reason"],
+            ]
         )
-    tabulate(
-        ["model", "champion", "challenger", "last decision", "why"], rows, "Simulated data" * opened.config.simulated
-    )
+    header = ["model", "champion", "challenger", "on devices", "last decision", "why"]
+    tabulate(header, rows, "Simulated data" * opened.config.simulated)
 
 
 @app.command()
@@ -43,9 +50,9 @@ def metrics(
     plant: PlantFolder = HERE,
 ) -> None:
     """Give a version's metrics as JSON."""
-    from forewarn.files import write_atomically
     from forewarn.pipeline.control import version_of
     from forewarn.pipeline.gate import registry_of
+    from forewarn_edge.files import write_atomically
 
     opened = open_plant(plant)
     number = version_of(opened, model, version)
@@ -93,11 +100,12 @@ def history(
     json: Json = False,
 ) -> None:
     """Show who decided what, when and why."""
-    from forewarn.pipeline.review import entries, reigning
+    from forewarn.pipeline.devices import fleet_of
+    from forewarn.pipeline.review import entries, on_devices, reigning
 
     opened = open_plant(plant)
     found = reigning(opened, model, moment(time_in(opened, at))) if at else entries(opened, model)
-    rows = [
+    rows: list[dict[str, object]] = [
         {
             "time": entry.time.astimezone(opened.config.zone).isoformat(timespec="seconds"),
             "model": entry.model,
@@ -108,6 +116,10 @@ def history(
         }
         for entry in found
     ]
+    if at:
+        fleet_of(opened)
+    for row in rows if at else []:
+        row["devices"] = on_devices(opened, str(row["model"]), moment(time_in(opened, at or "")))
     if json:
         print(dumps(rows, indent=1))
     elif rows:

@@ -1,7 +1,9 @@
 """Options and output that commands share."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,3 +65,15 @@ def tabulate(header: Iterable[str], rows: Iterable[Iterable[object]], title: str
         console.width = 1000  # for grep
     console.print(table)
     console.print()
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, str], None]]:
+    """A spinner on a terminal, or a line a step elsewhere. Whatever libraries print goes to stderr too."""
+    console = Console(stderr=True)
+    with console.status("Starting") as status, redirect_stdout(sys.stderr):
+
+        def show(step: str, subject: str) -> None:
+            (status.update if console.is_terminal else console.print)(plain(f"{step} {subject}".strip(), "dim"))
+
+        yield show

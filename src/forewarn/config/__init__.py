@@ -4,7 +4,8 @@ from forewarn.config.detectors import BlowOff, CycleLeak, Detector, FaultCodes, 
 from forewarn.config.loading import load_config
 from forewarn.config.machines import EventLog, Machine, Sensor, Source
 from forewarn.config.root import Config, Email, ModelSpec
-from forewarn.config.values import code_key, name_key
+from forewarn.config.values import code_key
+from forewarn_edge.card import name_key
 
 __all__ = [
     "BlowOff",

@@ -8,7 +8,8 @@ from pydantic import Field, field_validator, model_validator
 
 from forewarn.clock import nanoseconds
 from forewarn.config.detectors import AnyDetector, CycleLeak, FaultCodes, Forecaster
-from forewarn.config.values import Address, Duration, Many, Moment, Name, Period, Section, Span, Url, Zone, name_key
+from forewarn.config.values import Address, Duration, Many, Moment, Name, Period, Section, Span, Url, Zone
+from forewarn_edge.card import name_key
 from forewarn_edge.policy import Running
 
 MAX_HORIZON = 10_000

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from forewarn.clock import parse_zone
 from forewarn.config.detectors import Detector, FaultCodes, Forecaster
 from forewarn.config.machines import Machine
 from forewarn.config.values import Address, Many, Name, Section, Url, Zone
 from forewarn.errors import UsageError, suggest
+from forewarn_edge.zones import parse_zone
 
 _LEARNED_FROM = {"every", "stale_after", "running_when", "sensors", "ignore", "learn_since", "history"}
 Kind = TypeVar("Kind", bound=Detector, covariant=True)
@@ -89,6 +89,7 @@ class Config(Section):
     email: Email = Email()
     releases: Url = "releases"
     registry: Url | None = None
+    broker: Url | None = Field(None, pattern="^mqtts?://.")
     machines: dict[Name, Machine] = Field(min_length=1)
 
     @field_validator("schedule")

@@ -7,9 +7,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from forewarn.clock import instant, parse_duration, parse_zone
+from forewarn.clock import instant, parse_duration
 from forewarn.errors import suggest
 from forewarn_edge.grid import NEVER
+from forewarn_edge.zones import parse_zone
 
 T = TypeVar("T")
 
@@ -30,11 +31,6 @@ class Section(BaseModel):
                 context = {"key": key, "hint": suggest(str(key), known)}
                 raise PydanticCustomError("unknown_key", "unknown key `{key}`. {hint}", context)
         return {key: value for key, value in given.items() if value is not None}
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one column have in common: `Motor Current` is `motor_current`."""
-    return re.sub(r"[\s_]+", "", name).casefold()
 
 
 def code_key(code: str) -> str:

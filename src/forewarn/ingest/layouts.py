@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.clock import parse_zone
 from forewarn.config import EventLog, Machine, Source, code_key, name_key
 from forewarn.config.machines import Files
 from forewarn.errors import BadFile
@@ -22,6 +21,7 @@ from forewarn.ingest.sheets import Sheet, read_sheet
 from forewarn.ingest.times import UNKNOWN, read_times
 from forewarn.readings import LOG, MARKS, Flaw, Readings, Series
 from forewarn_edge.grid import Ints
+from forewarn_edge.zones import parse_zone
 
 Columns = dict[str, tuple[Ints, pa.ChunkedArray]]
 """For each name in a file, the records that mention it and their cells."""

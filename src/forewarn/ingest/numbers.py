@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.errors import BadFile
+from forewarn_edge.card import LARGEST, SWITCH
 from forewarn_edge.grid import Flags, Floats, Ints
 
 BLANK = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable")
 OUTAGE = ("bad", "bad input", "i/o timeout", "no data", "comm fail", "scan off", "shutdown", "pt created")
 """What historians write when they lose a sensor. It is counted, but says nothing against the file."""
-SWITCH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
-LARGEST = 1e30
 
 _COMMON_BLANKS = pa.array(["", "UNAVAILABLE", "NA", "N/A", "null", "NULL"])
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")

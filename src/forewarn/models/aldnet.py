@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from onnx import TensorProto
 from sklearn.base import BaseEstimator, ClassifierMixin, _fit_context
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
@@ -131,7 +132,10 @@ class ALDNet(ClassifierMixin, BaseEstimator):
         x = graph.Transpose(x)
         for (weight, bias), mask in zip(self.layers_[1:], self.masks_, strict=True):
             x = graph.Add(graph.MatMul(weight * mask[:, None, :], graph.Tanh(x)), bias[:, None])
-        return graph, *graph.moments(graph.Sigmoid(graph.Squeeze(x, [1])), axis=0)
+        # Summed in double precision, so that a row's mean does not depend on the size of its batch.
+        passes = graph.Cast(graph.Sigmoid(graph.Squeeze(x, [1])), to=TensorProto.DOUBLE)
+        mean, variance = (graph.Cast(moment, to=TensorProto.FLOAT) for moment in graph.moments(passes, axis=0))
+        return graph, mean, variance
 
     def _train(self, X: Floats, y: NDArray[Any], random: np.random.Generator) -> tuple[Layers, list[float]]:
         sizes = [X.shape[1], *self.hidden_layer_sizes, 1]

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from forewarn.models.graph import Graph, Shape
 from forewarn.models.lesson import Fitted
-from forewarn_edge.bundle import Card
+from forewarn_edge.card import Card
 from forewarn_edge.grid import Floats
 
 _EDGE = 1e-7

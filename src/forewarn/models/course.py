@@ -20,9 +20,13 @@ _ROWS_AT_ONCE = 50_000
 def ranked(features: Windows, lesson: Lesson, window: int) -> Sequences:
     """The quantile transform, fitted on the training rows."""
     sample = features.matrix(lesson.truth.rows, lesson.examples[:: 1 + len(lesson.examples) // 30_000])
-    levels = np.linspace(0, 1, _QUANTILES)
-    known = [column[~np.isnan(column)] for column in sample.T]
-    quantiles = [np.quantile(column if len(column) else [0.0], levels).tolist() for column in known]
+    quantiles = []
+    for place, column in enumerate(sample.T):
+        known = column[~np.isnan(column)]
+        if features.terms[place // len(features.sensors)][0] == "change":
+            # Most changes are zero. Counted in full, they would leave no quantile for the real ones.
+            known = known[np.diff(known, prepend=np.nan) != 0]
+        quantiles.append(np.quantile(known if len(known) else [0.0], np.linspace(0, 1, _QUANTILES)).tolist())
     return Sequences(features=features, quantiles=quantiles, window=window)
 
 

@@ -21,8 +21,8 @@ from forewarn_edge.grid import Ints
 
 PASSES = 16
 SMALL = Shape(layers=1, width=32, heads=2, dropout=0.2, window=WINDOW, shortcut=True)
-MEMBERS, STEPS, RATE, DECAY, SENSOR_DROPOUT = 2, 350, 0.02, 0.3, 0.15
-NEAR_EVENTS, ORDINARY = 6, 26
+MEMBERS, STEPS, RATE, DECAY, SENSOR_DROPOUT = 2, 450, 0.02, 0.3, 0.15
+NEAR_EVENTS, ORDINARY = 4, 20
 """Blocks of each kind in a batch."""
 
 PAPER = Shape(layers=5, width=100, heads=10, dropout=0.2, window=WINDOW)

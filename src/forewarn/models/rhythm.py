@@ -9,7 +9,7 @@ from forewarn.errors import ForewarnError
 from forewarn_edge.cycles import Cutter, cleaned, matches
 from forewarn_edge.grid import Floats, Rows
 
-_CYCLES = 300
+_CYCLES = 150
 """This many are enough to learn their shape from."""
 
 
@@ -63,12 +63,12 @@ def _template(signal: Floats, period: int) -> Floats:
     period, which includes the wait.
     """
     length = int(0.98 * period)
-    trials = np.linspace(0, len(signal) - 2 * period, 7).astype(int)
+    trials = np.linspace(0, len(signal) - 3 * period, 7).astype(int)
     typical = max(trials, key=lambda start: _agreement(signal, signal[start : start + length]))
-    reach = max(1, period // 100)
-    edges = np.abs(signal[typical + reach :][:period] - signal[typical:][:period])
-    peaks = find_peaks(np.pad(edges, 1), distance=max(1, period // 20))[0] - 1
-    starts = np.maximum(typical + peaks[np.argsort(-edges[peaks])[:8]] - reach, 0)
+    reach, around = max(1, period // 200), signal[typical : typical + period * 5 // 4]
+    edges = np.abs(around[reach:] - around[:-reach])
+    peaks = find_peaks(edges, distance=max(1, period // 50))[0]
+    starts = np.maximum(typical + peaks[np.argsort(-edges[peaks])[:20]] - reach, 0)
     templates = [_averaged(signal, signal[start : start + length]) for start in [*starts, typical]]
     best = max(templates, key=lambda template: _agreement(signal, template))
     still = int(np.argmax(np.abs(best - best[0]) > np.ptp(best) / 10))  # the wait belongs to the cycle before

@@ -8,6 +8,7 @@ import numpy as np
 from imblearn.base import BaseSampler
 from imblearn.over_sampling import SMOTE
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
@@ -63,10 +64,10 @@ class UEDSM(BaseSampler):
         self.k_neighbors = k_neighbors
         self.random_state = random_state
 
-    def _check_X_y(self, X: Any, y: Any, accept_sparse: Any = None) -> Any:
-        return super()._check_X_y(X, y, accept_sparse=False)
-
-    def _fit_resample(self, X: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _fit_resample(self, X: Any, y: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
+        if sparse.issparse(X):  # standardising would fill it anyway
+            dense, labels = self._fit_resample(X.toarray(), y)
+            return type(X)(dense), labels
         random = check_random_state(self.random_state)
         scaler = StandardScaler()
         standard = scaler.fit_transform(X)
@@ -95,8 +96,3 @@ class UEDSM(BaseSampler):
         neighbours = NearestNeighbors(n_neighbors=min(self.k_neighbors + 1, smallest), algorithm="brute")
         both, both_y = SMOTE(k_neighbors=neighbours, random_state=random).fit_resample(standard, y)
         return both[len(y) :], both_y[len(y) :]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags

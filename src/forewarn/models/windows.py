@@ -29,13 +29,13 @@ def window_features(sensors: list[str], horizon: int) -> Windows:
 
 def sequence_features(sensors: list[str], horizon: int) -> Windows:
     """For the LSTM, which has a memory of its own and overfits when it is shown more."""
-    return Windows(sensors=sensors, terms=[("value", 1), ("change", 1), ("mean", _widths(horizon)[2])])
+    long = _widths(horizon)[2]
+    return Windows(sensors=sensors, terms=[("value", 1), ("change", 1), ("mean", long), ("mean", 2 * long)])
 
 
 def longest_window(horizon: int) -> int:
     """The most steps that any candidate looks back."""
-    long = _widths(horizon)[2]
-    return max(2 * long, long + 2 * WINDOW)
+    return 2 * _widths(horizon)[2] + 2 * WINDOW
 
 
 def _widths(horizon: int) -> tuple[int, int, int]:

@@ -14,8 +14,9 @@ from forewarn.labels.cycle_classes import UNLABELLED, Classes, Names
 from forewarn.models.diagnosers import SIMPLEST_FIRST, Classifier, Trial, classifier, export
 from forewarn.models.pieces import Familiarity
 from forewarn.outcomes import Accuracy, Ruling
+from forewarn.pipeline.bundling import wiring_of, with_reference
 from forewarn.pipeline.cycles import classes_of, cutter_for, cycle_rows, labelled_rows, meters_of, normal_class
-from forewarn.pipeline.label import load_history
+from forewarn.pipeline.label import load_history, running_rule
 from forewarn.store.snapshot import Snapshot
 from forewarn_edge.cycles import Cutter, Cycles, Signal
 from forewarn_edge.diagnosis import UNKNOWN, CycleCard, Diagnoser
@@ -163,8 +164,8 @@ class Diagnosis:
         card = CycleCard(
             model=self.model.name,
             candidate=name,
-            every=self.model.machine.step,
-            stale_after=self.model.machine.stale_steps,
+            wiring=wiring_of(self.model),
+            running_when=running_rule(self.model.machine),
             cutter=self.cutter,
             meters=meters_of(self.model),
             signal=signal,
@@ -173,6 +174,7 @@ class Diagnosis:
             learned_until={each: int(cycles.first[seen][names[seen] == each].max()) for each in classes.tolist()},
         )
         bundle = Diagnoser(export(fitted, familiarity, trials[signal], card))
+        bundle = with_reference(bundle, cycles.first[test[[0, -1]]], {signal: self.curves(signal)[test[[0, -1]]]})
         said = bundle.diagnose(cycles[test]).classes
         merits = {each: trial.merit for each, trial in trials.items()}
         return Trained(name, fitted, bundle, merits, said, judging.accuracy(names[test], said))
@@ -189,7 +191,7 @@ class Diagnosis:
             return None
         champion, machine, column = Diagnoser(onnx), self.model.machine, self.model.detector.cycle
         card = champion.card
-        usable = (card.every, card.meters, card.cutter.column) == (
+        usable = (card.wiring.every, card.meters, card.cutter.column) == (
             machine.step,
             meters_of(self.model),
             column and machine.spelled(column),

@@ -10,12 +10,13 @@ from forewarn.config import CycleLeak, ModelSpec
 from forewarn.drift.comparison import Comparison
 from forewarn.drift.evidence import drifted_sensors
 from forewarn.drift.watch import LOOK_BACK, Watch
-from forewarn.files import digest, write_atomically
+from forewarn.files import digest
 from forewarn.outcomes import Drift
 from forewarn.pipeline.cycles import cycle_features
 from forewarn.pipeline.label import load_history
 from forewarn.plant import Plant
 from forewarn.store.snapshot import Snapshot
+from forewarn_edge.files import write_atomically
 from forewarn_edge.grid import Flags, Rows
 
 

@@ -3,10 +3,10 @@
 import logging
 
 from forewarn.files import digest as digest_of
-from forewarn.files import write_atomically
 from forewarn.pipeline.gate import registry_of
 from forewarn.plant import Plant
 from forewarn.reports.digest import DOSSIER, Digest, Dossier, MachineNews, ModelNews
+from forewarn_edge.files import write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -19,14 +19,16 @@ from forewarn.models.lesson import Candidate, Fitted, Lesson
 from forewarn.models.selection import Selection, select_sensors
 from forewarn.models.windows import longest_window
 from forewarn.outcomes import Record, Ruling
+from forewarn.pipeline.bundling import wiring_of, with_reference
 from forewarn.pipeline.label import History, code_counts, truth_of
 from forewarn.truth import Split, Truth
-from forewarn_edge.bundle import Bundle, Card, Scores
+from forewarn_edge.bundle import Bundle, ForecastCard, Scores
 from forewarn_edge.runtime import kind_of
 
 TIE = 0.01
 """Candidates this close on validation are tied, and the simpler one wins."""
 FEW = 15
+REFERENCE_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Forecast:
         calibration = Calibration.fit(raw[validation.judged], validation.y[validation.judged])
         card.threshold = threshold_for(validation, calibration(raw), self.model.detector.false_warnings_per_day)
         bundle = Bundle(export(fitted, calibration, card))
+        last = rows[: np.flatnonzero(self.truth.running)[-1] + 1][-REFERENCE_ROWS:]
+        bundle = with_reference(bundle, last.steps, {sensor: last.sensors[sensor] for sensor in bundle.sensors})
         scores = bundle.score(rows, self.split.test)
         return Trained(
             name, fitted, bundle, merit(validation, raw), scores, assess(self.test, scores.probability, scores.warning)
@@ -180,7 +184,7 @@ class Forecast:
 
     def _obsolete(self, champion: Bundle) -> str | None:
         card, machine = champion.card, self.model.machine
-        if (card.every, card.horizon, card.running_when) != (
+        if (card.wiring.every, card.horizon, card.running_when) != (
             machine.step,
             self.model.horizon,
             self.history.running_when,
@@ -192,13 +196,12 @@ class Forecast:
         gone = [name for name in champion.sensors if name not in sensors or np.isnan(sensors[name]).all()]
         return f"`{gone[0]}` is gone" if gone else None
 
-    def _card(self, name: str, fitted: Fitted) -> Card:
+    def _card(self, name: str, fitted: Fitted) -> ForecastCard:
         rows = self.truth.rows
-        return Card(
+        return ForecastCard(
             model=self.model.name,
             candidate=name,
-            every=rows.every,
-            stale_after=rows.stale_after,
+            wiring=wiring_of(self.model),
             running_when=self.history.running_when,
             inputs=fitted.inputs,
             horizon=self.model.horizon,

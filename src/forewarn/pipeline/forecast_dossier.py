@@ -26,7 +26,7 @@ def submission(study: Forecast, trained: Trained, rivals: list[Trained], is_chal
     what = f"code {' or '.join(model.codes)}" if model.codes else "a blow-off"
     dossier = Dossier(
         candidate=trained.name,
-        purpose=f"It warns of {what} up to {spell_duration(card.horizon * card.every)} ahead.",
+        purpose=f"It warns of {what} up to {spell_duration(card.horizon * card.wiring.every)} ahead.",
         result=str(trained.record),
         tables=[_periods(study), _candidates(rivals)],
     )

@@ -37,10 +37,9 @@ class History:
 
     @property
     def running_when(self) -> Running | None:
-        if (rule := self.machine.running_when) is None:
-            return None
-        self.sensor(rule.sensor)
-        return Running(sensor=self.machine.spelled(rule.sensor), above=rule.above, below=rule.below)
+        if rule := running_rule(self.machine):
+            self.sensor(rule.sensor)  # says so if there is none
+        return rule
 
     @cached_property
     def running(self) -> Flags:
@@ -48,6 +47,11 @@ class History:
 
     def marks_in(self, column: str | None) -> pa.Table:
         return marks_in(self.marks, self.machine, column)
+
+
+def running_rule(machine: Machine) -> Running | None:
+    rule = machine.running_when
+    return Running(sensor=machine.spelled(rule.sensor), above=rule.above, below=rule.below) if rule else None
 
 
 def marks_in(marks: pa.Table, machine: Machine, column: str | None) -> pa.Table:

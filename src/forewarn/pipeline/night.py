@@ -134,6 +134,13 @@ def run_night(
     return night
 
 
+def current_snapshot(plant: Plant, on_start: Callable[[str, str], None]) -> "Snapshot":
+    """Take in whatever is new first, so that a study needs no night before it."""
+    from forewarn.pipeline.snapshot import open_snapshot
+
+    return open_snapshot(plant, run_night(plant, steps=INTAKE, on_start=on_start).snapshot)
+
+
 def with_lost_tasks(night: Night, steps: Collection[str], config: Config) -> Night:
     """A task that was killed could not say so. Count silence as failure."""
     ended, lost = (set(night.ended), ForewarnError("It was stopped before it finished, perhaps for lack of memory."))

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from forewarn.errors import ForewarnError
 from forewarn.files import digest as digest_of
-from forewarn.files import write_atomically
 from forewarn.outcomes import Night, Summary
+from forewarn.pipeline.devices import fleet_of
 from forewarn.pipeline.exhibits import add_exhibits
 from forewarn.pipeline.gate import history_of
 from forewarn.pipeline.news import digest_for, finding_key, summarise
@@ -15,15 +15,20 @@ from forewarn.plant import Plant
 from forewarn.reports.digest import Digest
 from forewarn.reports.mail import compose, send_waiting
 from forewarn.reports.pages import render
+from forewarn_edge.files import write_atomically
 
 
 def report(plant: Plant, night: Night) -> Summary:
     with plant.lock("history"):
         told = Told.of(plant)
-        now = _once_told(plant, night, told)
+        fleet, troubles = fleet_of(plant)
+        now = _once_told(plant, night, told, troubles)
         # The same inputs on the same day have been told already. An edited alias leaves no trace in them.
         repeat = (now.date, now.state) == (told.date, told.state) and not (night.release and night.release.problems)
         digest = digest_for(plant, night, told, now.date, told.report if repeat else now.report)
+        digest.problems += troubles
+        for machine in digest.machines:
+            machine.devices = [status for status in fleet.devices.values() if machine.name in status.machines]
         summary = summarise(digest)
         if not repeat:
             add_exhibits(plant, digest)
@@ -38,14 +43,14 @@ def report(plant: Plant, night: Night) -> Summary:
         return summary
 
 
-def _once_told(plant: Plant, night: Night, told: Told) -> Told:
+def _once_told(plant: Plant, night: Night, told: Told, troubles: list[str]) -> Told:
     machines = dict(told.machines)
     for name, intake in night.intakes.items():
         drift = night.drifts.get(name)
         findings = list(map(finding_key, drift.findings)) if drift else told.machine(name).findings
         machines[name] = MachineTold(rows=intake.rows, serial=intake.serial, findings=findings)
     entries = {name: len(history_of(plant, name).entries) for name in plant.config.models}
-    problems = list(map(night.problems_of, plant.config.machines))
+    problems = [troubles, *map(night.problems_of, plant.config.machines)]
     state = digest_of(
         night.snapshot, night.until, sorted(machines.items()), entries, problems, sorted(map(str, night.failures))
     )

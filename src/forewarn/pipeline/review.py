@@ -3,21 +3,28 @@
 from datetime import datetime
 from typing import Any
 
+from forewarn.pipeline.devices import fleet_of
 from forewarn.pipeline.gate import history_of, registry_of
+from forewarn.pipeline.release import channel_of
 from forewarn.plant import Plant
 from forewarn.registry.history import Entry
+from forewarn.release.channel import versions_in
 
 
 def overview(plant: Plant) -> dict[str, dict[str, Any]]:
     """Each model's champion, challenger, last decision and versions."""
     histories = [history_of(plant, name) for name in plant.config.models]
     registry = registry_of(plant) if any(history.challenger for history in histories) else None
+    devices = fleet_of(plant)[0].devices
     return {
         history.model: {
             "champion": history.champion,
             "challenger": history.challenger,
             "decision": history.standing and history.standing.decision,
             "reason": history.standing and history.standing.reason,
+            "devices": {
+                name: each.versions[history.model] for name, each in devices.items() if history.model in each.versions
+            },
             "versions": registry.describe(history.model) if registry and history.challenger else [],
         }
         for history in histories
@@ -37,3 +44,13 @@ def reigning(plant: Plant, model: str | None, time: datetime) -> list[Entry]:
         if entry.time <= time and entry.ruling.decision == "promoted":
             crowned[entry.model] = entry
     return list(crowned.values())
+
+
+def on_devices(plant: Plant, model: str, time: datetime) -> dict[str, int]:
+    """The version of a model that each of its machine's devices was running at a time."""
+    fleet, channel = fleet_of(plant, refresh=False)[0], channel_of(plant)
+    machine, releases = plant.config.model(model).machine_name, fleet.running_at(time.timestamp())
+    versions = {
+        name: versions_in(channel.manifest(f"{number:06}.json")).get(model) for name, number in releases.items()
+    }
+    return {name: version for name, version in versions.items() if version and machine in fleet.devices[name].machines}

@@ -13,7 +13,6 @@ import pyarrow.parquet
 
 from forewarn.config import Forecaster, ModelSpec
 from forewarn.errors import ForewarnError, UsageError
-from forewarn.files import write_atomically
 from forewarn.labels.cycle_classes import UNLABELLED
 from forewarn.pipeline.control import version_of
 from forewarn.pipeline.cycles import classes_of, cycle_rows
@@ -26,6 +25,7 @@ from forewarn.store.tables import TIME, UTC_NS
 from forewarn_edge.bundle import Bundle, Scores
 from forewarn_edge.diagnosis import Diagnoser
 from forewarn_edge.drivers import drivers
+from forewarn_edge.files import write_atomically
 from forewarn_edge.grid import NEVER, Rows, step_of
 from forewarn_edge.policy import likeliest
 from forewarn_edge.runtime import kind_of
@@ -107,14 +107,14 @@ def _scored(plant: Plant, name: str, bundle: Bundle, since: int) -> tuple[Rows, 
 def _diagnosed(plant: Plant, model: ModelSpec[Any], bundle: Diagnoser, since: int) -> pa.Table:
     """Each cycle is timed at its start."""
     cycles = bundle.card.cutter.cut(cycle_rows(model, _history_for(plant, model, bundle)))
-    cycles = cycles[cycles.first >= step_of(since, bundle.card.every)]
-    said, times = bundle.diagnose(cycles), (cycles.first * bundle.card.every).astype("datetime64[ns]")
+    cycles = cycles[cycles.first >= step_of(since, bundle.card.wiring.every)]
+    said, times = bundle.diagnose(cycles), (cycles.first * bundle.card.wiring.every).astype("datetime64[ns]")
     return _table(times, {"class": said.classes, "probability": said.probability})
 
 
 def _history_for(plant: Plant, model: ModelSpec[Any], bundle: Bundle | Diagnoser) -> History:
     history = load_history(open_snapshot(plant), model.machine_name, model.machine)
-    if history.rows.every != bundle.card.every:
+    if history.rows.every != bundle.card.wiring.every:
         raise ForewarnError(f"That version of {model.name} was trained with another `every`.")
     if gone := [sensor for sensor in bundle.sensors if sensor not in history.rows.sensors]:
         raise ForewarnError(f"That version of {model.name} needs `{gone[0]}`, which the machine no longer has.")

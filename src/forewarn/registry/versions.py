@@ -13,8 +13,8 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from forewarn.errors import ForewarnError, UsageError
-from forewarn.files import write_atomically
 from forewarn.registry.submission import Submission
+from forewarn_edge.files import write_atomically
 
 BUNDLE = "model/model.onnx"
 

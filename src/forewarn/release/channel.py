@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from fsspec.implementations.local import LocalFileSystem
 
 from forewarn.errors import ForewarnError
-from forewarn.files import write_atomically
 from forewarn.release.keys import Keys
+from forewarn_edge.files import write_atomically
 from forewarn_edge.manifest import LATEST, Manifest, Refused, Released, public_hex
 
 
@@ -19,12 +19,15 @@ class Channel:
         self._storage, self._root = fsspec.url_to_fs(self.url, use_listings_cache=False)
 
     def latest(self) -> Manifest | None:
+        return self.manifest(LATEST)
+
+    def manifest(self, name: str) -> Manifest | None:
         try:
-            return Manifest.verified(self._storage.cat_file(f"{self._root}/{LATEST}"), trusted=None)
+            return Manifest.verified(self._storage.cat_file(f"{self._root}/{name}"), trusted=None)
         except FileNotFoundError:
             return None
         except Refused as error:
-            raise ForewarnError(f"{self.url}/{LATEST} cannot be read: {error}. Delete it to release afresh.") from error
+            raise ForewarnError(f"{self.url}/{name} cannot be read: {error}. Delete it to release afresh.") from error
 
     def publish(self, champions: Mapping[str, int], bundle: Callable[[str, int], bytes], keys: Keys) -> Manifest | None:
         """Release these versions, unless they already are.

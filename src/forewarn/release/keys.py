@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 
 from forewarn.errors import ForewarnError
-from forewarn.files import write_atomically
+from forewarn_edge.files import write_atomically
 
 
 class Keys:

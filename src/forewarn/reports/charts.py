@@ -121,8 +121,24 @@ def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
         plot.set_ylabel(name[:20], rotation=0, ha="right", va="center")
     plots[0].set_title("Challengers on their test periods")
     plots[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.95))
-    plots[-1].xaxis.set_major_locator(locator := AutoDateLocator(zone))
-    plots[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
+    _date_axis(plots[-1], zone)
+    return figure
+
+
+@chart
+def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
+    figure, dates = Figure((9, 3), layout="tight"), _dates([night.time for night in nights])
+    caught, false = figure.subplots(1, 2, sharex=True)
+    caught.plot(dates, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")
+    for way, style in [("nightly", {"color": BLUE, "lw": 2.5}), ("frozen", {"color": RED, "linestyle": "--"})]:
+        caught.plot(dates, np.cumsum([night.caught[way] for night in nights]), label=way, **style)
+        false.plot(dates, np.cumsum([night.false_warnings[way] for night in nights]), **style)
+    promotions = dates[[night.decision == "promoted" for night in nights]]
+    caught.plot(promotions, [0] * len(promotions), "^", color=BLUE, label="promotion")
+    caught.legend()
+    caught.set_title("Events caught, in all")
+    false.set_title("False warnings, in all")
+    _date_axis(false, zone)
     return figure
 
 
@@ -137,6 +153,11 @@ def trend(medians: Sequence[float | None]) -> Figure:
     plot.tick_params(labelsize=6.5)
     plot.locator_params(axis="y", nbins=2)
     return figure
+
+
+def _date_axis(plot: Any, zone: tzinfo) -> None:
+    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, maxticks=8))
+    plot.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
 
 
 def _dates(times: Sequence[int]) -> Any:

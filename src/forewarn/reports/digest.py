@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from forewarn.outcomes import Drift, Finding, Ruling
+from forewarn_edge.broker import Status
 
 DOSSIER = "dossier.json"
 
@@ -73,6 +74,7 @@ class MachineNews:
     """It sent nothing, and no stop was planned."""
     models: list[ModelNews]
     timeline: str | None = None
+    devices: list[Status] = field(default_factory=list)
 
     @property
     def standing_findings(self) -> list[Finding]:

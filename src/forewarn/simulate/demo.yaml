@@ -20,3 +20,22 @@ machines:
     every: 1s
     detectors:
       jam: {kind: fault_codes, column: alarm, codes: [2509, 2556, 2557, 2558, 2559], horizon: 10}
+  press:
+    source: {url: "exports/press/*.parquet"}
+    every: 10ms
+    detectors:
+      seals:
+        kind: cycle_leak
+        flow: flow
+        pressure: pressure
+        label: leak
+        period: 4s
+        classes:
+          cylinder1-5: {cylinder: 1, leak: 5}
+          cylinder1-15: {cylinder: 1, leak: 15}
+          cylinder1-25: {cylinder: 1, leak: 25}
+          cylinder1-35: {cylinder: 1, leak: 35}
+          cylinder2-5: {cylinder: 2, leak: 5}
+          cylinder2-15: {cylinder: 2, leak: 15}
+          cylinder2-25: {cylinder: 2, leak: 25}
+          cylinder2-35: {cylinder: 2, leak: 35}

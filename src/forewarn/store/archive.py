@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 
 from forewarn.clock import DAY
 from forewarn.config import name_key
-from forewarn.files import digest, write_atomically
+from forewarn.files import digest
 from forewarn.readings import Readings
 from forewarn.store.ledger import Ledger, Original, Verdict
 from forewarn.store.tables import TIME, tabulate, times_of
+from forewarn_edge.files import write_atomically
 from forewarn_edge.grid import step_of
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from forewarn.errors import ForewarnError
-from forewarn.files import UNFINISHED, write_atomically
+from forewarn_edge.files import UNFINISHED, write_atomically
 
 DATA = "machines"
 _NEWEST = "newest"

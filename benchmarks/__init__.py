@@ -1,0 +1,1 @@
+"""Speed, memory and quality, each as a comparison made in one run."""

@@ -1,0 +1,74 @@
+"""Quality on real alarms. Models see only rows before a fixed time, and are scored on all rows after it."""
+
+from dataclasses import replace
+from datetime import UTC
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import plain
+from benchmarks.measure import Result, at_least
+from benchmarks.real import ingested
+from forewarn.clock import parse_time
+from forewarn.evaluation.events import tally
+from forewarn.evaluation.ranking import auroc, average_precision
+from forewarn.pipeline.forecast import Forecast
+from forewarn.pipeline.label import learning_history, truth_of
+from forewarn.pipeline.snapshot import open_snapshot
+from forewarn_edge.policy import warn
+
+SEEDS = (0, 1, 2)
+CASES = [("nitrogen", 1, "2023-08-29T03:39"), ("cnc", 1101, "2018-09-01"), ("cnc", 442, "2018-09-01")]
+LSTM_FLOORS = {1: (0.55, 0), 1101: (0.55, 0.96)}
+
+
+def run():
+    for machine, code, cut in CASES:
+        yield from case(machine, code, parse_time(cut, UTC))
+
+
+def case(machine, code, cut):
+    plant, name = ingested(machine), f"{machine}, code {code}"
+    model = plant.config.model(f"{machine}.alarm.{code}")
+    whole = truth_of(model, learning_history(open_snapshot(plant), model))
+    later = slice(whole.rows.position(cut // whole.rows.every), None)
+    truth, past = whole[later], learning_history(open_snapshot(plant, until=cut), model)
+    scores = {"lstm": [], "default": []}
+    for seed in SEEDS:
+        study = Forecast(replace(model, detector=model.detector.model_copy(update={"seed": seed})), past)
+        trained = study.train_all()
+        probability = {each.name: each.bundle.score(whole.rows, later).probability for each in trained}
+        scores["lstm"].append(probability["lstm"])
+        scores["default"].append(probability[study.best(trained).name])
+    features = plain.rolling_features(pd.DataFrame({name: whole.rows.sensors[name] for name in study.selection.kept}))
+    train = study.lesson.examples
+    peer = plain.xgboost().fit(features[train], whole.y[train]).predict_proba(features[later])[:, 1]
+
+    def mean(measure, runs):
+        return np.mean([measure(truth.y[truth.judged] == 1, each[truth.judged]) for each in runs])
+
+    floors = LSTM_FLOORS.get(code, (0, 0))
+    for label, measure, floor in zip(("AP", "AUROC"), (average_precision, auroc), floors, strict=True):
+        if floor:
+            yield at_least(f"{name}: `lstm`, {label}", mean(measure, scores["lstm"]), floor)
+    level = mean(average_precision, [peer])
+    yield at_least(
+        f"{name}: defaults, AP", mean(average_precision, scores["default"]), level - 0.05, f"XGBoost: {level:.3f}"
+    )
+    wanted = int(0.7 * len(truth.events)) if code != 442 else len(truth.events) // 2
+    ours, theirs = (
+        np.mean([false_for(truth, each, wanted) for each in scores["default"]]),
+        false_for(truth, peer, wanted),
+    )
+    yield Result(
+        f"{name}: false warnings to catch {wanted} of {len(truth.events)}", f"{ours:.0f}", f"XGBoost: {theirs}"
+    )
+
+
+def false_for(truth, probability, wanted):
+    """The false warnings at the strictest threshold that catches so many events."""
+    for threshold in np.unique(probability[truth.y == 1])[::-1]:
+        counts = tally(truth, warn(truth.rows, probability, threshold, truth.horizon))
+        if counts.caught.sum() >= wanted:
+            break
+    return len(counts.false)

@@ -1,0 +1,82 @@
+"""The gate and the default candidates, over many simulated nights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.measure import at_least, at_most
+from benchmarks.real import compressor_study
+from forewarn.clock import DAY
+from forewarn.config import Config
+from forewarn.evaluation.assessment import as_it_is_now, assess
+from forewarn.pipeline.backtest import replay
+from forewarn.pipeline.forecast import Forecast
+from forewarn.readings import LOG, MARKS
+from forewarn.simulate.compressor import compressor
+
+
+def run():
+    yield from quality()
+    first, *later = replayed(compressor(81, seed=104), range(20, 81))
+    assert first.decision == "promoted"
+    yield at_most(
+        "champions changed in 60 stationary nights", sum(n.decision == "promoted" for n in later), 3, digits=0
+    )
+
+    # A higher limit: the valve now opens while the vanes are far from where the champion expects it.
+    nights = replayed(
+        compressor(50, seed=105, surge_limit=np.repeat([26.0, 50.0], [30 * 1440, 20 * 1440])), range(29, 50)
+    )
+    frozen, nightly = (
+        sum(n.caught[way] for n in nights[15:]) / sum(n.events for n in nights[15:]) for way in ("frozen", "nightly")
+    )
+    yield at_least(
+        "onsets caught from 14 nights after the surge limit moves", nightly, 0.8, f"the old champion: {frozen:.3f}"
+    )
+
+    table = compressor(30, seed=106)
+    yield at_most(
+        "promotions in 20 seeds of events placed at random",
+        sum(random_events(table, seed) for seed in range(20)),
+        1,
+        digits=0,
+    )
+
+
+def quality():
+    records = []
+    for seed in (101, 102, 103):
+        table = compressor(63, seed)
+        study, whole = compressor_study(table[: 35 * 1440]), compressor_study(table).truth
+        later = slice(35 * 1440, None)
+        scores = study.best(study.train_all()).bundle.score(whole.rows, later)
+        records.append((assess(whole[later], scores.probability, scores.warning), as_it_is_now(whole[later])))
+    ours, naive = (
+        {name: np.mean([each.metrics[name] for each in side]) for name in side[0].metrics}
+        for side in zip(*records, strict=True)
+    )
+    for name, floor in [("accuracy", 0.987), ("f1", 0.92)]:
+        yield at_least(f"simulated compressor: {name}", ours[name], floor, f'"as it is now": {naive[name]:.3f}')
+    yield at_least("simulated compressor: onsets caught", ours["caught"] / ours["events"], 0.9)
+    yield at_least("simulated compressor: median lead in minutes", ours["lead"] / 60, 3, digits=1)
+    yield at_most("simulated compressor: false warnings a day", ours["false_per_day"], 1)
+
+
+def replayed(table, days):
+    study = compressor_study(table)
+    whole, rows = study.history, study.history.rows
+
+    def past(time):
+        return replace(whole, rows=rows[: rows.position(time // rows.every)])
+
+    return replay(study.model, whole, past, [int(rows.steps[0]) * rows.every + day * DAY for day in days])
+
+
+def random_events(table, seed):
+    detector = {"kind": "fault_codes", "codes": [1], "candidates": ["aldnet", "trees"], "seed": seed}
+    machine = {"source": {"url": "-"}, "events": {"url": "-"}, "detectors": {"fault": detector}}
+    model, history = Config(machines={"m": machine}).model("m.fault.1"), compressor_study(table).history
+    times = np.sort(np.random.default_rng(seed).choice(history.rows.steps, 15 + 8 * seed)) * history.rows.every
+    marks = MARKS.empty_table().from_pylist([{"time": time, "column": LOG, "value": "1"} for time in times], MARKS)
+    study = Forecast(model, replace(history, machine=model.machine, marks=marks))
+    return study.obstacle() is None and study.rule(study.best(study.train_all()), None).decision == "promoted"

@@ -1,0 +1,71 @@
+"""Plants for the benchmarks: on the real data sets in FOREWARN_DATA, or on simulated tables."""
+
+import atexit
+import json
+import os
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.measure import NoData
+from forewarn.config import Config
+from forewarn.pipeline.forecast import Forecast
+from forewarn.pipeline.label import History
+from forewarn.pipeline.night import INTAKE, run_night
+from forewarn.plant import Plant
+from forewarn.readings import MARKS
+from forewarn_edge.grid import Rows
+
+MACHINES = {
+    "nitrogen": ("*.csv", {}, {"kind": "fault_codes", "column": "fault", "codes": [1], "horizon": 30}),
+    "cnc": ("*.csv.gz", {"every": "1s"}, {"kind": "fault_codes", "column": "alarm", "codes": [1101, 442, 406, 371]}),
+    "hydraulic": (
+        "*.parquet",
+        {"every": "100ms"},
+        {"kind": "cycle_leak", "flow": "flow", "pressure": "pressure", "label": "leak", "cycle": "cycle"},
+    ),
+}
+COMPRESSOR = {
+    "source": {"url": "exports/*"},
+    "running_when": {"sensor": "motor_current", "above": 20},
+    "detectors": {"leak": {"kind": "blow_off"}},
+}
+
+
+def data(name):
+    if "FOREWARN_DATA" not in os.environ:
+        raise NoData("FOREWARN_DATA is not set")
+    return Path(os.environ["FOREWARN_DATA"]).resolve() / name
+
+
+def scratch():
+    folder = TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    return Path(folder.name)
+
+
+def plant_with(machines, folder=None):
+    folder = folder or scratch()
+    (folder / "forewarn.yaml").write_text(json.dumps({"machines": machines}))
+    return Plant.open(folder)
+
+
+@cache
+def ingested(name):
+    pattern, keys, detector = MACHINES[name]
+    source = {"url": str(data(name) / pattern), "layout": "long" if name == "cnc" else "wide"}
+    plant = plant_with({name: {"source": source, **keys, "detectors": {"alarm": detector}}})
+    assert not run_night(plant, steps=INTAKE).failures
+    return plant
+
+
+def rows_of(table, every=60 * 10**9):
+    steps = table["timestamp"].to_numpy("datetime64[ns]").view("int64") // every
+    return Rows(steps, {name: table[name].to_numpy("float32") for name in table.columns[1:]}, every, 10)
+
+
+def compressor_study(table, **keys):
+    """A simulated compressor's night, without any files."""
+    machine = COMPRESSOR | {"detectors": {"leak": {"kind": "blow_off", **keys}}}
+    model = Config(machines={"compressor": machine}).model("compressor.leak")
+    return Forecast(model, History("compressor", model.machine, rows_of(table), MARKS.empty_table()))

@@ -1,0 +1,3 @@
+from forewarn_edge.agent.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The agent on the device: it pulls releases, scores readings, and warns."""

@@ -1,0 +1,117 @@
+"""Getting a release onto the device: fetch, verify, rehearse, switch. Any failure leaves the last good one."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.request import urlopen
+
+import numpy as np
+from pydantic import BaseModel
+
+from forewarn_edge.agent.device import Device
+from forewarn_edge.bundle import Bundle
+from forewarn_edge.diagnosis import Diagnoser
+from forewarn_edge.files import write_atomically
+from forewarn_edge.manifest import LATEST, Manifest, Refused, Released
+from forewarn_edge.runtime import kind_of
+
+MANIFEST_BYTES = 2**22
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    released: Released
+    bundle: Bundle | Diagnoser
+
+
+@dataclass(frozen=True)
+class Release:
+    number: int
+    models: list[Model]
+
+
+class Installed(BaseModel):
+    """The device's record. Replacing this one file is the switch."""
+
+    format: Literal[1] = 1
+    manifest: Manifest
+    enrolled_with: list[str]
+    switches: list[tuple[float, int]] = []
+    """When each of the last releases came into use."""
+
+
+class Updater:
+    def __init__(self, home: Path, device: Device) -> None:
+        self._home, self._device, self._record = home, device, home / "installed.json"
+        self.installed = Installed.model_validate_json(self._record.read_bytes()) if self._record.exists() else None
+        if self.installed and self.installed.enrolled_with != device.keys:
+            self.installed = None  # enrolled again, perhaps with another plant
+        self._loaded: dict[str, Bundle | Diagnoser] = {}
+
+    def current(self) -> Release | None:
+        """The last good release, from the device's own disk."""
+        return self._load(self.installed.manifest) if self.installed else None
+
+    def pull(self) -> Release | None:
+        """A newer release, once it is safely installed; None if there is none. Raises Refused."""
+        known = self.installed.manifest if self.installed else None
+        manifest = Manifest.verified(self._fetch(LATEST, MANIFEST_BYTES), known.keys if known else self._device.keys)
+        if manifest == known:
+            return None
+        if known and manifest.number <= known.number:
+            raise Refused(f"release {manifest.number} is not newer than release {known.number}")
+        release = self._load(manifest)
+        switches = [*(self.installed.switches[-49:] if self.installed else []), (time.time(), manifest.number)]
+        installed = Installed(manifest=manifest, enrolled_with=self._device.keys, switches=switches)
+        write_atomically(self._record, installed.model_dump_json().encode())
+        self.installed = installed
+        self._loaded = {model.released.sha256: model.bundle for model in release.models}
+        for path in self._home.glob("bundles/*"):
+            if path.stem not in self._loaded:
+                path.unlink()
+        return release
+
+    def _load(self, manifest: Manifest) -> Release:
+        mine = {name: each for name, each in manifest.models.items() if each.machine in self._device.machines}
+        return Release(manifest.number, [Model(name, each, self._bundle(name, each)) for name, each in mine.items()])
+
+    def _bundle(self, name: str, released: Released) -> Bundle | Diagnoser:
+        if released.sha256 not in self._loaded:
+            path = self._home / released.path
+            try:
+                onnx = released.check(path.read_bytes())
+            except (FileNotFoundError, Refused):
+                write_atomically(path, onnx := released.check(self._fetch(released.path, released.size)))
+            self._loaded[released.sha256] = rehearsed(name, onnx)
+        return self._loaded[released.sha256]
+
+    def _fetch(self, name: str, most: int) -> bytes:
+        url = f"{self._device.releases.rstrip('/')}/{name}"
+        try:
+            if url.startswith(("https://", "http://")):
+                source = urlopen(url, timeout=30)
+            elif "://" in url:
+                import fsspec  # the extra `s3`
+
+                source = fsspec.open(url, use_listings_cache=False).open()
+            else:
+                source = Path(url).open("rb")  # noqa: SIM115
+            with source:
+                return source.read(most + 1)
+        except Exception as error:  # each transport raises its own
+            raise Refused(f"{url} cannot be reached: {error}") from error
+
+
+def rehearsed(name: str, onnx: bytes) -> Bundle | Diagnoser:
+    """Load a bundle, if it gives here the scores and uncertainty that it gave at the plant."""
+    try:
+        bundle = Diagnoser(onnx) if kind_of(onnx) == "cycles" else Bundle(onnx)
+        expected, outputs = np.array(bundle.card.reference.outputs, float), bundle.rehearse(bundle.card.reference)
+        if not len(expected) or not np.allclose(outputs, expected, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True):
+            raise ValueError("it does not reproduce its reference scores")
+    except Exception as error:  # whatever is wrong with it, the agent must go on
+        raise Refused(f"{name} cannot be used here: {error}") from error
+    return bundle

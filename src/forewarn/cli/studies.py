@@ -1,0 +1,93 @@
+"""Commands that study the plant's data, and leave the registry alone."""
+
+import time
+from dataclasses import asdict
+from json import dumps
+from typing import Annotated, Any
+
+import typer
+
+from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, progress, say, tabulate
+from forewarn.clock import moment, parse_duration
+from forewarn.errors import UsageError
+
+app = typer.Typer()
+
+
+@app.command()
+def backtest(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Default: every forecaster.")] = None,
+    nights: Annotated[int, typer.Option(min=1, help="How many of the last nights to replay.")] = 14,
+    plant: PlantFolder = HERE,
+    json: Json = False,
+) -> None:
+    """Replay past nights: nightly retraining against a frozen model."""
+    from forewarn.config import Forecaster
+    from forewarn.pipeline.backtest import STRATEGIES, backtest
+    from forewarn.pipeline.night import current_snapshot
+
+    opened = open_plant(plant)
+    named: list[Any] = [opened.config.model(model)] if model else list(opened.config.models.values())
+    if not (models := [each for each in named if isinstance(each.detector, Forecaster)]):
+        raise UsageError("Only `blow_off` and `fault_codes` detectors are retrained nightly, and can be replayed.")
+    with progress() as show:
+        snapshot = current_snapshot(opened, show)
+        results = {
+            each.name: backtest(
+                opened, each, snapshot, nights, lambda at, name=each.name: show(name, f"{moment(at):%Y-%m-%d}")
+            )  # type: ignore[misc]
+            for each in models
+        }
+    if json:
+        described = {
+            name: {"report": str(page), "nights": list(map(asdict, found))} for name, (found, page) in results.items()
+        }
+        print(dumps(described, indent=1))
+        return
+    for name, (found, page) in results.items():
+        events, promotions = sum(night.events for night in found), sum(night.decision == "promoted" for night in found)
+        rows = [
+            [
+                way,
+                f"{sum(night.caught[way] for night in found)} of {events}",
+                sum(night.false_warnings[way] for night in found),
+            ]
+            for way in STRATEGIES
+        ]
+        tabulate(["", "events caught", "false warnings"], rows, f"{name}: {len(found)} nights, {promotions} promotions")
+        say(f"Report: {page}")
+
+
+@app.command()
+def compare(
+    model: Model,
+    grid: Annotated[bool, typer.Option("--grid", help="Add the papers' sensitivity grids.")] = False,
+    budget: Annotated[str, typer.Option(metavar="DURATION", help="No cell is started after this.")] = "10min",
+    plant: PlantFolder = HERE,
+    json: Json = False,
+) -> None:
+    """Print the papers' tables on your data: classifiers by samplers, or by signals."""
+    opened = open_plant(plant)
+    spec = opened.config.model(model)
+    try:
+        deadline = time.monotonic() + parse_duration(budget).total_seconds()
+    except ValueError as error:
+        raise UsageError(f"--budget: {error}.") from None
+    with progress() as show:
+        from forewarn.pipeline.compare import Budget, compare
+        from forewarn.pipeline.night import current_snapshot
+
+        cells = Budget(deadline, lambda name: show("compare", name))
+        tables = list(compare(spec, current_snapshot(opened, show), cells, grid))
+    if json:
+        print(
+            dumps(
+                {"tables": [each.model_dump(exclude={"on_card"}) for each in tables], "footnotes": cells.footnotes},
+                indent=1,
+            )
+        )
+        return
+    for table in tables:
+        tabulate(table.header, table.rows, table.title + " (simulated data)" * opened.config.simulated)
+    for number, footnote in enumerate(cells.footnotes, start=1):
+        say(f"({number}) {footnote}")

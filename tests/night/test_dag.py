@@ -1,0 +1,52 @@
+"""The real DAG, under Airflow."""
+
+import json
+import sqlite3
+
+from forewarn.simulate.exports import write_daily
+from plants import compressor_machine, forewarn, make_plant, simulated, text_of
+
+
+def task_states(plant):
+    with sqlite3.connect(plant.store / "airflow/airflow.db") as database:
+        rows = database.execute("SELECT task_id, rendered_map_index, state, try_number FROM task_instance").fetchall()
+        return {(task, subject): (state, tries) for task, subject, state, tries in rows}
+
+
+def test_real_data_goes_from_s3_through_the_dag_to_an_smtp_server(tmp_path, real_data, bucket, mail_server):
+    bucket.put(str(real_data / "nitrogen"), "plant/nitrogen", recursive=True)
+    detector = {"kind": "fault_codes", "column": "fault", "codes": [1], "horizon": 30, "candidates": ["aldnet"]}
+    machine = {"source": {"url": "s3://plant/nitrogen/*.csv"}, "detectors": {"alarm": detector}}
+    plant = make_plant(tmp_path, {"nitrogen": machine}, email={"to": "a@example.com", "smtp": mail_server.start().url})
+    summary = json.loads(forewarn("run", "--airflow", "--json", cwd=plant.root).stdout)
+    model = summary["models"]["nitrogen.alarm.1"]
+    assert (summary["machines"]["nitrogen"]["new_rows"], model["challenger"]) == (85_830, 1)
+    assert model["decision"] in ("promoted", "no_skill") and "On rows it had never seen" in model["reason"]
+    assert set(task_states(plant).values()) == {("success", 1)}
+    (mail,) = mail_server.messages
+    assert model["reason"] in text_of(mail)
+
+
+def test_a_failing_task_is_retried_and_mailed_about_while_the_others_finish(tmp_path, bucket, mail_server):
+    write_daily(simulated(11), tmp_path / "exports", ".parquet")
+    bucket.put(str(tmp_path / "exports"), "plant/c1", recursive=True)
+    machines = {
+        "c1": compressor_machine("s3://plant/c1/*.parquet"),
+        "c2": compressor_machine("s3://no-such-bucket/*.csv"),
+    }
+    email = {"to": "a@example.com", "smtp": mail_server.start().url}
+    plant = make_plant(tmp_path, machines, email=email, releases="s3://plant/releases", timezone="Europe/Berlin")
+    summary = json.loads(
+        forewarn("run", "--airflow", "--json", "--until", "2026-03-12", cwd=plant.root, status=1).stdout
+    )
+    assert [each["status"] for each in summary["machines"].values()] == ["ok", "failed"]
+    assert summary["models"]["c1.leak"]["decision"] == "promoted"
+    assert bucket.exists("plant/releases/latest.json")
+    assert task_states(plant)["validate", "c2"] == ("failed", 3)
+    assert [mail["Subject"].partition(" - ")[0] for mail in mail_server.messages] == [
+        "Action needed: c2 failed, 1 model promoted"
+    ]
+    assert (
+        json.loads(forewarn("models", "--json", cwd=plant.root).stdout)["c1.leak"]["versions"][0]["until"]
+        == "2026-03-11T23:00:00+00:00"
+    )

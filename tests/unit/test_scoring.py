@@ -1,0 +1,140 @@
+"""What is judged at night is what runs at the machine."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from forewarn.models import lstm
+from forewarn.models.attention import AttentionLSTM
+from forewarn.models.graph import Graph
+from forewarn.models.selection import select_sensors
+from forewarn_edge.drivers import drivers
+from forewarn_edge.features import Windows
+from forewarn_edge.policy import likeliest
+from forewarn_edge.runtime import Runtime
+from plants import plain_rows, simulated, study_of
+
+CANDIDATES = ["aldnet", "trees", "aldnet_windows", "lstm", "lstm_paper", "blend"]
+
+
+@pytest.fixture(scope="module")
+def trained():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lstm, "STEPS", 100)
+        patch.setattr(lstm, "PAPER_EPOCHS", 1)
+        study = study_of(simulated(10), candidates=CANDIDATES[:-1])
+        found = {each.name: each for each in study.train_all()}
+        from forewarn.models.blend import blend
+
+        found["blend"] = study.train("blend", lambda _: blend([found["trees"].bundle, found["lstm"].bundle]))
+        return study, found
+
+
+@pytest.fixture(scope="module")
+def ragged(trained):
+    """Rows with holes, gaps and missing readings."""
+    rows, random = trained[0].truth.rows[:1500], np.random.default_rng(0)
+    kept = (random.random(1500) > 0.03) & (np.arange(1500) % 600 > 14)
+    sensors = {
+        name: np.where(random.random(1500) < 0.02, np.nan, values)[kept] for name, values in rows.sensors.items()
+    }
+    return replace(rows, steps=rows.steps[kept], sensors=sensors)
+
+
+@pytest.mark.parametrize("name", CANDIDATES)
+@settings(max_examples=12)
+@given(row=st.integers(0, 1400))
+def test_a_row_scores_the_same_in_bulk_and_alone_whatever_comes_after(trained, ragged, name, row):
+    bundle = trained[1][name].bundle
+    bulk = bundle.score(ragged)
+    first = ragged.position(ragged.steps[row] - bundle.context)
+    alone = bundle.score(ragged[first : row + 1], slice(-1, None))
+    np.testing.assert_allclose(
+        [alone.probability[0], alone.uncertainty[0]], [bulk.probability[row], bulk.uncertainty[row]], atol=2e-5
+    )
+    assert alone.warning[0] == bulk.warning[row]
+    future = {sensor: np.append(values[: row + 1], 3 * values[row + 1 :]) for sensor, values in ragged.sensors.items()}
+    np.testing.assert_array_equal(
+        bundle.score(replace(ragged, sensors=future)).probability[: row + 1], bulk.probability[: row + 1]
+    )
+
+
+@pytest.mark.parametrize("name", CANDIDATES)
+def test_no_window_reaches_across_a_gap(trained, ragged, name):
+    bundle, gap = trained[1][name].bundle, np.unique(ragged.stretch_start)[1]
+    np.testing.assert_allclose(
+        bundle.score(ragged[gap:]).probability, bundle.score(ragged).probability[gap:], atol=2e-5
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in CANDIDATES if name != "lstm_paper"])
+def test_each_candidate_learns_and_is_calibrated_and_less_sure_where_it_errs(trained, name):
+    study, each = trained[0], trained[1][name]
+    y, scores = study.test.y[study.test.judged], each.scores
+    probability, uncertainty = scores.probability[study.test.judged], scores.uncertainty[study.test.judged]
+    assert each.record.auroc > 0.9
+    assert probability.mean() == pytest.approx(y.mean(), rel=0.3)
+    wrong = (probability > 0.5) != y
+    assert uncertainty[wrong].mean() > 2 * uncertainty[~wrong].mean()
+
+
+def test_the_test_rows_reach_no_model(trained):
+    study, table = trained[0], simulated(10).copy()
+    others = table.columns.difference(["timestamp", "BOV", "IGV", "motor_current"])
+    table.loc[study.split.test.start :, others] *= 5
+    assert study_of(table).train_all()[0].bundle.score(study.truth.rows).probability.tobytes() == (
+        trained[1]["trees"].bundle.score(study.truth.rows).probability.tobytes()
+    )
+
+
+def test_a_warning_names_the_sensors_behind_it(trained):
+    study, each = trained[0], trained[1]["trees"]
+    starts = study.split.test.start + np.flatnonzero(np.diff(each.scores.warning.astype(int), prepend=0) > 0)
+    named = [set(drivers(each.bundle, study.truth.rows, row)) for row in starts]
+    assert np.mean([bool(names & {"IGV", "BOV", "system_pressure", "air_demand"}) for names in named]) > 0.9
+
+
+@pytest.mark.parametrize("shape", [replace(lstm.SMALL, dropout=0), replace(lstm.PAPER, dropout=0)])
+def test_the_exported_lstm_is_the_trained_one(shape):
+    torch.manual_seed(0)
+    net, blocks, graph = AttentionLSTM(6, 10, shape).eval(), 3 * torch.randn(3, 199, 6), Graph(["blocks", 199, 6])
+    onnx = graph.export({"passes": (net.passes(graph, 1, np.random.default_rng(0)), ["rows", 1, 10])})
+    expected = net(blocks).sigmoid().detach().numpy().reshape(-1, 1, 10)
+    np.testing.assert_allclose(Runtime(onnx)(blocks.numpy())["passes"], expected, atol=1e-5)
+
+
+def test_window_features_are_what_their_names_say():
+    rows = plain_rows(range(8), p=[1, 2, 4, 4, 3, 3, 3, 3])
+    terms = [("value", 1), ("change", 4), ("mean", 4), ("roughness", 4), ("since rise", 8), ("since fall", 8)]
+    assert Windows(sensors=["p"], terms=terms).matrix(rows, np.array([5]))[0].tolist() == [3, 1, 3.5, 0.75, 3, 1]
+
+
+def test_the_filter_says_which_sensors_it_dropped_and_why():
+    noise = np.random.default_rng(0).normal(size=(2, 500))
+    rows = plain_rows(
+        range(500),
+        a=noise[0],
+        twin=-2 * noise[0],
+        kept_twin=noise[0],
+        b=noise[1],
+        flat=[7] * 500,
+        hours=range(500),
+        gone=[np.nan] * 500,
+    )
+    selection = select_sensors(rows, np.arange(500), 0.95, keep=["a", "kept_twin"])
+    assert selection.kept == ["a", "kept_twin", "b"]
+    assert [reason.split()[:2] for reason in selection.dropped.values()] == [
+        ["is", "constant"],
+        ["only", "ever"],
+        ["has", "a"],
+        ["follows", "a"],
+    ]
+
+
+def test_merging_picks_the_most_probable_code_of_those_that_warn():
+    probabilities, warnings = np.array([[0.9, 0.9, 0.3], [0.5, 0.5, 0.2]]), np.array([[1, 0, 0], [1, 1, 0]], bool)
+    assert likeliest(probabilities, warnings).tolist() == [0, 1, -1]
