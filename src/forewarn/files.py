@@ -3,13 +3,21 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
 from forewarn.errors import ForewarnError
 from forewarn_edge.files import write_atomically
+
+
+def put(storage: Any, path: str, content: bytes) -> None:
+    """Write to any fsspec storage, so that the file appears whole or not at all. Buckets do that themselves."""
+    if "file" in storage.protocol:
+        write_atomically(Path(path), content)
+    else:
+        storage.pipe_file(path, content)
 
 
 def digest(*parts: object) -> str:

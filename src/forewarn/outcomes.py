@@ -101,6 +101,28 @@ class Accuracy(BaseModel):
         return f"named {self.accuracy:.1%} of {self.cycles:,} held-out cycles rightly"
 
 
+class Warned(BaseModel):
+    start: int
+    end: int
+    probability: float
+    uncertainty: float
+    sensors: list[str]
+
+
+class Live(BaseModel):
+    """A champion's last day, with the means of its scores."""
+
+    events: int
+    missed: list[int]
+    false_warnings: int
+    probability: float
+    uncertainty: float
+
+    def __str__(self) -> str:
+        caught = f"caught {self.events - len(self.missed)} of {self.events} events" if self.events else "met no event"
+        return f"{caught} and gave {self.false_warnings or 'no'} false warning{'s' * (self.false_warnings != 1)}"
+
+
 class Ruling(BaseModel):
     """What the evidence says about one model, before holds and approvals."""
 
@@ -114,6 +136,8 @@ class Ruling(BaseModel):
     alerts: list[str] = []
     """What needs a person."""
     notes: list[str] = []
+    live: Live | None = None
+    warnings: list[Warned] = []
     challenger: int | None = None
     against: int | None = None
     """The champion that it was compared with."""

@@ -23,8 +23,17 @@ class Plant:
 
     @property
     def store(self) -> Path:
-        """Originals, clean data, snapshots, the registry and the history."""
         return self.root / "store"
+
+    @property
+    def repository(self) -> Path:
+        """A git repository of Forewarn's own: the DVC project, the ledgers and the history."""
+        return self.store / "repository"
+
+    @property
+    def remote(self) -> str:
+        """The DVC remote. It holds the snapshots, and the source files that they were made from."""
+        return self.config.remote.rstrip("/") if self.config.remote else str(self.store / "remote")
 
     @property
     def reports(self) -> Path:

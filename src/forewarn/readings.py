@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from forewarn_edge.grid import Flags, Floats, Ints
 
-LOG = ""
-"""The `column` of marks that come from an alarm log."""
+LOG, MAINTENANCE = "", " maintenance"
+"""The `column` of marks that come from an alarm log, and from a maintenance log. No header is spelled so."""
+MAINTENANCE_KINDS = ("fault", "acted", "stop", "exclude", "real", "false")
 
 MARKS = pa.schema({"time": pa.int64(), "column": pa.string(), "value": pa.string(), "end": pa.int64()})
 """Marks are the answers: alarm codes, classes and cycle numbers. Only those of a log have an `end`."""

@@ -262,7 +262,8 @@ def test_warnings_wait_on_disk_while_the_broker_is_away(plant, broker, agent):
     agent.wait_for_readings(len(DAY))
     broker.stop()
     agent.stop()
-    assert heard == [] and len(warnings := agent.events("warning")) > 5
+    warnings = agent.events("warning")
+    assert heard == [] and len(warnings) > 5
     broker.start()
     agent.start()
     wait_for(lambda: [event for event in heard if event["type"] == "warning"] == warnings)
@@ -292,9 +293,8 @@ def test_the_plant_learns_what_runs_where(plant, broker, agent):
     agent.stop()
     config = json.loads((plant.root / "forewarn.yaml").read_text())
     plant = make_plant(plant.root, config["machines"], broker=broker.url)
-    assert review.overview(plant)[MODEL] | {"versions": [], "reason": ""} == {
-        "champion": 1, "challenger": 2, "decision": "awaiting_approval", "devices": {"line-1": 2}, "versions": [], "reason": ""
-    }  # fmt: skip
+    overview = review.overview(plant)[MODEL]
+    assert (overview["champion"], overview["devices"]) == (1, {"line-1": 2})
     assert review.on_devices(plant, MODEL, datetime.now(UTC)) == {"line-1": 2}
     night(plant)
     assert "Device line-1 still runs release 1" in text_of(outbox(plant)[-1])

@@ -1,7 +1,12 @@
 """The real DAG, under Airflow."""
 
 import json
+import os
+import re
 import sqlite3
+import subprocess
+import sys
+from pathlib import Path
 
 from forewarn.simulate.exports import write_daily
 from plants import compressor_machine, forewarn, make_plant, simulated, text_of
@@ -50,3 +55,20 @@ def test_a_failing_task_is_retried_and_mailed_about_while_the_others_finish(tmp_
         json.loads(forewarn("models", "--json", cwd=plant.root).stdout)["c1.leak"]["versions"][0]["until"]
         == "2026-03-11T23:00:00+00:00"
     )
+
+
+def test_the_schedule_fires_once_a_night_when_the_clocks_change_too(tmp_path):
+    make_plant(tmp_path, {"m": {"source": {"url": "none"}}}, timezone="Europe/Berlin")
+    script = f"""if True:
+        import pendulum, runpy
+        from airflow.serialization.encoders import coerce_to_core_timetable
+        timetable = coerce_to_core_timetable(runpy.run_path({str(Path(__file__).parents[2] / "dags/forewarn_nightly.py")!r})["dag"].timetable)
+        for time in (pendulum.datetime(2026, 3, 27, 12), pendulum.datetime(2026, 10, 23, 12)):
+            for _ in range(3):
+                print("fires", (time := timetable._get_next(time)).in_timezone("Europe/Berlin").day)
+    """
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path / "airflow"), "FOREWARN_PLANT": str(tmp_path)}
+    output = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+    ).stdout
+    assert re.findall(r"fires (\d+)", output) == ["28", "29", "30", "24", "25", "26"]

@@ -38,7 +38,7 @@ def records(plant, name, *lines):
 
 
 def partitions(plant):
-    return {path.name: path.stat().st_ino for path in plant.store.glob("snapshots/machines/m/*[0-9].parquet")}
+    return {path.name: path.stat().st_ino for path in plant.store.glob("repository/machines/m/*[0-9].parquet")}
 
 
 def test_times_are_stored_in_utc_and_rounded_up(plant):
@@ -228,7 +228,7 @@ def test_an_old_snapshot_can_be_had_back_by_its_id_and_by_dvc_itself(plant):
         "-m",
         "dvc",
         "get",
-        plant.store / "snapshots",
+        plant.repository,
         "machines/m",
         "--rev",
         f"snapshot-{old}",

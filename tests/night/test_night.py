@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from forewarn.pipeline import control, review, tables
-from forewarn.pipeline.gate import history_of, registry_of
+from forewarn.pipeline.records import history_of, registry_of
 from forewarn.pipeline.release import channel_of, keys_of
 from forewarn.plant import Plant
 from forewarn.simulate.exports import write_daily
@@ -83,8 +83,8 @@ def test_a_second_run_trains_nothing_and_mails_nothing(plant, first_night):
 def test_a_machine_that_sent_nothing_is_news_unless_the_stop_was_planned(plant):
     config = json.loads((plant.root / "forewarn.yaml").read_text())
     for idle, subject in [([], "Action needed"), ([{"from": "2020-01-01"}], "Nothing to do")]:
-        told = json.loads((plant.store / "told.json").read_text())
-        (plant.store / "told.json").write_text(json.dumps(told | {"date": "2020-01-01"}))
+        told = json.loads((plant.repository / "told.json").read_text())
+        (plant.repository / "told.json").write_text(json.dumps(told | {"date": "2020-01-01"}))
         night(make_plant(plant.root, {"c1": config["machines"]["c1"] | {"idle": idle}}))
         assert outbox(plant)[-1]["Subject"].startswith(subject)
 

@@ -10,8 +10,8 @@ from itertools import count
 import pytest
 
 from forewarn.pipeline import review
-from forewarn.pipeline.gate import history_of
 from forewarn.pipeline.night import STEPS
+from forewarn.pipeline.records import history_of
 from forewarn.pipeline.release import channel_of
 from forewarn.registry.versions import Registry
 from plants import compressor_plant, night, outbox

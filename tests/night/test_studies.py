@@ -18,7 +18,7 @@ def test_a_backtest_replays_nights_and_leaves_the_registry_alone(tmp_path):
         night["events"] >= night["caught"]["nightly"] == night["caught"]["frozen"] > 0 for night in result["nights"]
     )
     assert "chart.png" in (tmp_path / result["report"]).read_text()
-    assert not (plant.store / "registry").exists() and not (plant.store / "history").exists()
+    assert not (plant.store / "registry").exists() and not (plant.repository / "history").exists()
 
 
 def tables_of(plant, model, cells, grid=False):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from forewarn.models import lstm
 from forewarn.models.attention import AttentionLSTM
+from forewarn.models.blend import blend
 from forewarn.models.graph import Graph
 from forewarn.models.selection import select_sensors
 from forewarn_edge.drivers import drivers
@@ -28,10 +29,8 @@ def trained():
         patch.setattr(lstm, "PAPER_EPOCHS", 1)
         study = study_of(simulated(10), candidates=CANDIDATES[:-1])
         found = {each.name: each for each in study.train_all()}
-        from forewarn.models.blend import blend
-
-        found["blend"] = study.train("blend", lambda _: blend([found["trees"].bundle, found["lstm"].bundle]))
-        return study, found
+        mixed = blend([found["trees"].probe, found["lstm"].probe])
+        return study, found | {"blend": study.finish("blend", mixed, mixed)}
 
 
 @pytest.fixture(scope="module")

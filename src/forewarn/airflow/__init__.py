@@ -1,7 +1,8 @@
-"""Forewarn in Airflow 3. A DAG file needs only `nightly_dag(folder)`."""
+"""Forewarn in Airflow 3. A DAG file needs only `nightly_dag(folder)`, and a plugin file `plant_page(folder)`."""
 
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
@@ -14,3 +15,31 @@ def nightly_dag(plant: Path | str, dag_id: str = DAG_ID) -> "DAG":
     from forewarn.airflow.dag import build  # importing Airflow writes to its home, so it waits until here
 
     return build(Path(plant), dag_id)
+
+
+def plant_page(plant: Path | str, dag_id: str = DAG_ID) -> type:
+    """The Airflow plugin that serves the page of the plant in a folder."""
+    from airflow.plugins_manager import AirflowPlugin
+
+    class Forewarn(AirflowPlugin):
+        name = "forewarn"
+        fastapi_apps = [{"name": "Forewarn", "url_prefix": "/forewarn", "app": _LazyPage(Path(plant), dag_id)}]
+        external_views = [{"name": "Forewarn", "href": "/forewarn/", "url_route": "forewarn", "destination": "nav"}]
+
+    return Forewarn
+
+
+class _LazyPage:
+    """Every Airflow process loads plugins, but only the API server should wait for the page's imports."""
+
+    def __init__(self, plant: Path, dag_id: str) -> None:
+        self._plant, self._dag_id = plant, dag_id
+
+    async def __call__(self, *request: Any) -> None:
+        await self._app(*request)
+
+    @cached_property
+    def _app(self) -> Any:
+        from forewarn.airflow.page import build
+
+        return build(self._plant, self._dag_id)

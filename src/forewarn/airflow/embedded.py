@@ -37,6 +37,7 @@ def environment(plant: Plant) -> dict[str, str]:
         "CORE__DAGS_FOLDER": folder / "dags",
         "CORE__PLUGINS_FOLDER": folder / "plugins",
         "CORE__LOAD_EXAMPLES": False,
+        "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
         "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder / 'airflow.db'}",
         "LOGGING__BASE_LOG_FOLDER": folder / "logs",
         "LOGGING__COLORED_CONSOLE_LOG": False,

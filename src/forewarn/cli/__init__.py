@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from forewarn.cli import edge, nights, registry, studies, tables
+from forewarn.cli import edge, nights, registry, setup, studies, tables
 from forewarn.cli.terminal import complain
 from forewarn.errors import ForewarnError, UsageError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for commands in (nights, registry, tables, studies, edge):
+for commands in (setup, nights, registry, tables, studies, edge):
     app.add_typer(commands.app)
 
 

@@ -51,7 +51,7 @@ def metrics(
 ) -> None:
     """Give a version's metrics as JSON."""
     from forewarn.pipeline.control import version_of
-    from forewarn.pipeline.gate import registry_of
+    from forewarn.pipeline.records import registry_of
     from forewarn_edge.files import write_atomically
 
     opened = open_plant(plant)

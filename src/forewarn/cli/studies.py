@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import asdict
+from functools import partial
 from json import dumps
 from typing import Annotated, Any
 
 import typer
 
 from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, progress, say, tabulate
-from forewarn.clock import moment, parse_duration
+from forewarn.clock import parse_duration
 from forewarn.errors import UsageError
 
 app = typer.Typer()
@@ -32,12 +33,7 @@ def backtest(
         raise UsageError("Only `blow_off` and `fault_codes` detectors are retrained nightly, and can be replayed.")
     with progress() as show:
         snapshot = current_snapshot(opened, show)
-        results = {
-            each.name: backtest(
-                opened, each, snapshot, nights, lambda at, name=each.name: show(name, f"{moment(at):%Y-%m-%d}")
-            )  # type: ignore[misc]
-            for each in models
-        }
+        results = {each.name: backtest(opened, each, snapshot, nights, partial(show, each.name)) for each in models}
     if json:
         described = {
             name: {"report": str(page), "nights": list(map(asdict, found))} for name, (found, page) in results.items()

@@ -63,7 +63,9 @@ def tabulate(header: Iterable[str], rows: Iterable[Iterable[object]], title: str
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # for grep
-    console.print(table)
+    with console.capture() as captured:
+        console.print(table)
+    console.file.write(re.sub(r" +\n", "\n", captured.get()))
     console.print()
 
 

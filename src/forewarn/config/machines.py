@@ -48,6 +48,12 @@ class EventLog(Files):
     end: str | None = None
 
 
+class MaintenanceLog(EventLog):
+    time: Many[str] = Field(["start"], min_length=1, max_length=2)
+    end: str | None = "end"
+    code: str = Field("kind", alias="kind")
+
+
 class Sensor(Section):
     min: float | None = None
     max: float | None = None
@@ -71,6 +77,7 @@ class RunningWhen(Section, Running):
 class Machine(Section):
     source: Many[Source] = Field(min_length=1)
     events: EventLog | None = None
+    maintenance: MaintenanceLog | None = None
     every: Duration = Field(timedelta(minutes=1), ge=timedelta(milliseconds=1), le=timedelta(days=1))
     stale_after: Span | None = None
     running_when: RunningWhen | None = None
@@ -89,7 +96,7 @@ class Machine(Section):
             if name_key(name) in not_sensors:
                 raise ValueError(f"`{name}` is needed as a sensor, yet it is ignored or holds codes")
         for name, detector in self.detectors.items():
-            if isinstance(detector, FaultCodes) and not (detector.column or self.events):
+            if isinstance(detector, FaultCodes) and not (detector.column or self.events or self.maintenance):
                 raise ValueError(f"detector `{name}` needs a `column` of codes, or the machine an `events` log")
             if isinstance(detector, CycleLeak) and detector.period and self.steps(detector.period) < 10:
                 raise ValueError(f"detector `{name}` has under 10 steps to a `period`. Lower `every`")

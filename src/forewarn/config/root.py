@@ -11,7 +11,7 @@ from pydantic import Field, field_validator, model_validator
 
 from forewarn.config.detectors import Detector, FaultCodes, Forecaster
 from forewarn.config.machines import Machine
-from forewarn.config.values import Address, Many, Name, Section, Url, Zone
+from forewarn.config.values import Address, Duration, Many, Name, Section, Url, Zone
 from forewarn.errors import UsageError, suggest
 from forewarn_edge.zones import parse_zone
 
@@ -88,6 +88,8 @@ class Config(Section):
     currency: str = "EUR"
     email: Email = Email()
     releases: Url = "releases"
+    remote: Url | None = Field(None, pattern="://|^/")
+    keep: Duration = timedelta(days=90)
     registry: Url | None = None
     broker: Url | None = Field(None, pattern="^mqtts?://.")
     machines: dict[Name, Machine] = Field(min_length=1)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from forewarn.clock import DAY
 from forewarn.drift.comparison import Comparison
 from forewarn.drift.days import Day
-from forewarn.files import Stored
+from forewarn.drift.memory import Memory
 from forewarn.models.selection import useless
 from forewarn.outcomes import Drift, Finding, Symptom, Verdict
 from forewarn_edge.grid import NEVER, Flags, Rows
@@ -24,20 +23,7 @@ STAND = 14 * DAY
 """After this long, a change is taken as normal."""
 
 
-class Watch(Stored):
-    format: Literal[1] = 1
-    normal_since: int = -NEVER
-    """Days that end before this are no longer compared with."""
-    fingerprint: str = ""
-    newest: int = -NEVER
-    drift: Drift = Drift(verdict="too_little_data")
-
-    def accept(self) -> None:
-        """Take what has been found as the new normal."""
-        if self.drift.findings:
-            self.normal_since = max(finding.found for finding in self.drift.findings) + DAY // 2
-        self.drift = Drift(verdict="stable")
-
+class Watch(Memory):
     def observe(self, rows: Rows, running: Flags, drifted: Callable[[Comparison], Collection[str]]) -> None:
         """Judge the last day. `drifted` names the sensors whose distributions are past their thresholds."""
         newest = int(rows.steps[-1]) * rows.every

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.config import EventLog, Machine, Source, code_key, name_key
-from forewarn.config.machines import Files
-from forewarn.errors import BadFile
+from forewarn.config.machines import Files, MaintenanceLog
+from forewarn.errors import BadFile, suggest
 from forewarn.ingest import limits
 from forewarn.ingest.numbers import BLANK, Cells
 from forewarn.ingest.records import as_text, recoded, timed_records
 from forewarn.ingest.sheets import Sheet, read_sheet
 from forewarn.ingest.times import UNKNOWN, read_times
-from forewarn.readings import LOG, MARKS, Flaw, Readings, Series
+from forewarn.readings import LOG, MAINTENANCE, MAINTENANCE_KINDS, MARKS, Flaw, Readings, Series
 from forewarn_edge.grid import Ints
 from forewarn_edge.zones import parse_zone
 
@@ -140,5 +140,11 @@ def _logged(sheet: Sheet, times: Ints, log: EventLog, zone: tzinfo) -> pa.Table:
     ends = None
     if log.end:
         ends = read_times(sheet.table[sheet.find(log.end, "end")], sheet.lines, zone, log.time_format)
-    marks = _marks(times, LOG, sheet.table[sheet.find(log.code, "code")], ends)
-    return marks.filter(pc.not_equal(marks["value"], ""))
+    cells = sheet.table[sheet.find(log.code, "kind" if isinstance(log, MaintenanceLog) else "code")]
+    if not isinstance(log, MaintenanceLog):
+        marks = _marks(times, LOG, cells, ends)
+        return marks.filter(pc.not_equal(marks["value"], ""))
+    for kind, line in zip(as_text(cells).to_pylist(), sheet.lines.tolist(), strict=True):
+        if kind.strip().casefold() not in MAINTENANCE_KINDS:
+            raise BadFile(f"`{kind[:40]}` is no kind of entry. {suggest(kind, MAINTENANCE_KINDS)}", line)
+    return _marks(times, MAINTENANCE, cells, ends)

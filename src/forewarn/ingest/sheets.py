@@ -32,6 +32,8 @@ from forewarn_edge.grid import Ints
 
 HEADER_WITHIN = 100
 """Lines of title and notes that may stand above the header."""
+ANY_HEADER = "*"
+"""As the time column: not known yet."""
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 
@@ -212,7 +214,7 @@ def _parse(body: str, delimiter: str, width: int) -> tuple[pa.Table, list[Any]]:
 
 
 def _header(head: Sequence[str], source: Files) -> tuple[int, str, list[str]]:
-    """The header is the widest early line that names the time column; that settles the delimiter too."""
+    """The header is the wordiest early line that names the time column; that settles the delimiter too."""
     splits = [
         (above, delimiter, _split(line, delimiter))
         for above, line in enumerate(head[:HEADER_WITHIN])
@@ -220,11 +222,11 @@ def _header(head: Sequence[str], source: Files) -> tuple[int, str, list[str]]:
         if delimiter in line
     ]
     wanted = name_key(source.time[0])
-    headers = [split for split in splits if wanted in map(name_key, split[2])]
+    headers = [split for split in splits if wanted in map(name_key, split[2]) or wanted == ANY_HEADER]
     if not headers:
-        likeliest = max((cells for _, _, cells in splits), key=_filled, default=[])
+        likeliest = max((cells for _, _, cells in splits), key=_words, default=[])
         raise _no_column(source.time[0], "time", likeliest)
-    above, delimiter, names = max(headers, key=lambda split: _filled(split[2]))
+    above, delimiter, names = max(headers, key=lambda split: _words(split[2]))
     for name, count in Counter(names).items():
         if name and count > 1:
             raise BadFile(f"{count} columns are called `{name}`. Give each its own name.", above + 1)
@@ -238,8 +240,8 @@ def _split(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+def _words(cells: list[str]) -> int:
+    return sum(bool(cell) and not cell.lstrip("+-")[:1].isdigit() for cell in cells)
 
 
 def _no_column(name: str, key: str, names: Iterable[str]) -> BadFile:

@@ -6,6 +6,8 @@ from importlib import import_module
 from forewarn.models.lesson import Candidate
 
 _MODULES = {"aldnet": "balanced", "trees": "trees", "aldnet_windows": "balanced", "lstm": "lstm", "lstm_paper": "lstm"}
+STOPPED_EARLY = ("lstm_paper",)
+"""These need validation to stay apart from what they learn."""
 
 
 def simplest_first(names: Collection[str]) -> list[str]:

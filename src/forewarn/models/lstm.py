@@ -21,7 +21,7 @@ from forewarn_edge.grid import Ints
 
 PASSES = 16
 SMALL = Shape(layers=1, width=32, heads=2, dropout=0.2, window=WINDOW, shortcut=True)
-MEMBERS, STEPS, RATE, DECAY, SENSOR_DROPOUT = 2, 450, 0.02, 0.3, 0.15
+MEMBERS, STEPS, RATE, DECAY, SENSOR_DROPOUT = 2, 700, 0.02, 0.3, 0.15
 NEAR_EVENTS, ORDINARY = 4, 20
 """Blocks of each kind in a batch."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from forewarn.clock import DAY
+from forewarn.clock import DAY, moment
 from forewarn.config import Forecaster, ModelSpec
 from forewarn.errors import ForewarnError
 from forewarn.evaluation.events import tally
@@ -42,7 +42,7 @@ def replay(
     whole: History,
     past: Callable[[int], History],
     nights: Sequence[int],
-    on_night: Callable[[int], None] = lambda time: None,
+    on_night: Callable[[str], None] = lambda date: None,
 ) -> list[Replayed]:
     """`past` gives the history before a time; nothing else reaches training."""
     truth = truth_of(model, whole)
@@ -51,7 +51,7 @@ def replay(
     champions: list[Bundle] = []
     rulings = []
     for time, start, stop in zip(nights, edges, edges[1:], strict=False):
-        on_night(time)
+        on_night(f"{moment(time):%Y-%m-%d}")
         study = Forecast(model, past(time))
         if (ruling := study.obstacle()) is None:
             challenger = study.best(study.train_all())
@@ -82,7 +82,7 @@ def replay(
 
 
 def backtest(
-    plant: Plant, model: ModelSpec[Forecaster], snapshot: Snapshot, nights: int, on_night: Callable[[int], None]
+    plant: Plant, model: ModelSpec[Forecaster], snapshot: Snapshot, nights: int, on_night: Callable[[str], None]
 ) -> tuple[list[Replayed], Path]:
     """Replay the last nights after which the machine sent data, and write a page about them."""
     whole = load_history(snapshot, model.machine_name, model.machine)

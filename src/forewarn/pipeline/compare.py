@@ -104,7 +104,8 @@ def _forecasts(study: Forecast, budget: Budget, grid: bool) -> Iterator[Table]:
 
     def lstm(size: tuple[int, int], dropout: float) -> str:
         shape = replace(PAPER, layers=size[0], heads=size[1], dropout=dropout)
-        return f"{study.train('lstm_paper', partial(lstm_paper, shape=shape)).merit:.3f}"
+        fitted = lstm_paper(study.lesson, shape)
+        return f"{study.finish('lstm_paper', fitted, fitted).merit:.3f}"
 
     yield _grid(
         "UEDSM + ALDNet: accuracy / F1 on validation rows",

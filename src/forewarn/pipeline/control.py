@@ -2,8 +2,9 @@
 
 from forewarn.errors import UsageError
 from forewarn.outcomes import Ruling
-from forewarn.pipeline.gate import history_of, registry_of
+from forewarn.pipeline.records import history_of, registry_of
 from forewarn.pipeline.release import release
+from forewarn.pipeline.snapshot import commit
 from forewarn.plant import Plant
 from forewarn.registry.history import Entry
 
@@ -56,4 +57,5 @@ def rollback(plant: Plant, model: str, version: str | None, actor: str, reason: 
 def _record(plant: Plant, entry: Entry) -> Entry:
     history_of(plant, entry.model).append(entry)
     release(plant)
+    commit(plant, f"{entry.action.capitalize()} {entry.model} to version {entry.champion}")
     return entry

@@ -1,6 +1,5 @@
 """The drift step, for one machine."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from forewarn.files import digest
 from forewarn.outcomes import Drift
 from forewarn.pipeline.cycles import cycle_features
 from forewarn.pipeline.label import load_history
+from forewarn.pipeline.records import drift_path
 from forewarn.plant import Plant
 from forewarn.store.snapshot import Snapshot
 from forewarn_edge.files import write_atomically
@@ -23,7 +23,7 @@ from forewarn_edge.grid import Flags, Rows
 def check_drift(plant: Plant, name: str, snapshot: Snapshot) -> Drift:
     machine = plant.config.machine(name)
     with plant.lock(f"drift {name}"):
-        watch = Watch.load(_path(plant, name))
+        watch = Watch.load(drift_path(plant, name))
         fingerprint = digest(snapshot.fingerprint(name), machine.model_dump(include={"running_when", "learn_since"}))
         if watch.fingerprint == fingerprint:
             return watch.drift
@@ -42,23 +42,19 @@ def check_drift(plant: Plant, name: str, snapshot: Snapshot) -> Drift:
         if len(rows):
             watch.observe(rows, running, drifted)
         watch.fingerprint, watch.drift.report = fingerprint, next(iter(written), None)
-        watch.save(_path(plant, name))
+        watch.save(drift_path(plant, name))
         return watch.drift
-
-
-def known_drift(plant: Plant, name: str) -> Drift:
-    return Watch.load(_path(plant, name)).drift
 
 
 def accept(plant: Plant, name: str) -> Drift:
     """Take a machine's reported changes as normal. Returns what was accepted."""
     plant.config.machine(name)
     with plant.lock(f"drift {name}"):
-        watch = Watch.load(_path(plant, name))
+        watch = Watch.load(drift_path(plant, name))
         accepted = watch.drift
         if accepted.findings:
             watch.accept()
-            watch.save(_path(plant, name))
+            watch.save(drift_path(plant, name))
         return accepted
 
 
@@ -72,7 +68,3 @@ def _watched(plant: Plant, name: str, snapshot: Snapshot, since: int) -> tuple[R
     rule = history.running_when
     # A machine whose `running_when` sensor has died would otherwise pass for stopped.
     return history.rows, history.running | np.isnan(history.rows.held(rule.sensor)) if rule else history.running
-
-
-def _path(plant: Plant, name: str) -> Path:
-    return plant.store / "drift" / f"{name}.json"

@@ -3,7 +3,7 @@
 import logging
 
 from forewarn.files import digest as digest_of
-from forewarn.pipeline.gate import registry_of
+from forewarn.pipeline.records import registry_of
 from forewarn.plant import Plant
 from forewarn.reports.digest import DOSSIER, Digest, Dossier, MachineNews, ModelNews
 from forewarn_edge.files import write_atomically

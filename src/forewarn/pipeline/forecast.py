@@ -1,26 +1,27 @@
 """Training and judging a forecaster: the kinds `blow_off` and `fault_codes`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from forewarn.clock import DAY, instant, moment
-from forewarn.config import BlowOff, Forecaster, ModelSpec
+from forewarn.config import Forecaster, ModelSpec
 from forewarn.evaluation import gate
 from forewarn.evaluation.assessment import OneSensor, as_it_is_now, assess, best_sensor, gives_away, merit
 from forewarn.evaluation.events import threshold_for
 from forewarn.evaluation.split import split_by_time
 from forewarn.models.blend import blend
 from forewarn.models.calibration import Calibration, export
-from forewarn.models.candidates import candidate, simplest_first
-from forewarn.models.lesson import Candidate, Fitted, Lesson
+from forewarn.models.candidates import STOPPED_EARLY, candidate, simplest_first
+from forewarn.models.lesson import Fitted, Lesson
 from forewarn.models.selection import Selection, select_sensors
 from forewarn.models.windows import longest_window
 from forewarn.outcomes import Record, Ruling
 from forewarn.pipeline.bundling import wiring_of, with_reference
 from forewarn.pipeline.label import History, code_counts, truth_of
+from forewarn.pipeline.live_record import add_live_record, air_blown_off
 from forewarn.truth import Split, Truth
 from forewarn_edge.bundle import Bundle, ForecastCard, Scores
 from forewarn_edge.runtime import kind_of
@@ -35,6 +36,8 @@ REFERENCE_ROWS = 32
 class Trained:
     name: str
     fitted: Fitted
+    probe: Bundle
+    """The fit that validation judged."""
     bundle: Bundle
     merit: float
     scores: Scores
@@ -80,6 +83,15 @@ class Forecast:
         seen = self.truth[: self.split.validation.stop]
         return Lesson(seen, self.split.train, self.split.validation, self.selection.kept, self.model.detector.seed)
 
+    @cached_property
+    def whole_lesson(self) -> Lesson:
+        return replace(self.lesson, train=slice(0, self.split.validation.stop))
+
+    @property
+    def events_are_few(self) -> bool:
+        """Then validation is a rolling-origin fold: its events are too many to be left unlearned."""
+        return len(self.validation.events) >= len(self.truth[self.split.train].events) / 6
+
     def obstacle(self) -> Ruling | None:
         events, needed = len(self.truth.events), self.model.detector.min_events
         if events < needed:
@@ -95,26 +107,32 @@ class Forecast:
         return None
 
     def train_all(self) -> list[Trained]:
-        names = list(self.model.detector.candidates)
-        trained = [self.train(name, candidate(name)) for name in simplest_first(names)]
+        names, trained = list(self.model.detector.candidates), []
+        for name in simplest_first(names):
+            first = candidate(name)(self.lesson)
+            again = self.events_are_few and name not in STOPPED_EARLY
+            trained.append(self.finish(name, first, candidate(name)(self.whole_lesson) if again else first))
         if "blend" in names:
-            best_two = sorted(trained, key=lambda each: -each.merit)[:2]
-            trained.append(self.train("blend", lambda _: blend([each.bundle for each in best_two])))
+            two = sorted(trained, key=lambda each: -each.merit)[:2]
+            trained.append(
+                self.finish("blend", blend([each.probe for each in two]), blend([each.bundle for each in two]))
+            )
         return trained
 
-    def train(self, name: str, fit: Candidate) -> Trained:
-        """Fit on train; calibrate and set the threshold on validation; score the bundle on test."""
-        fitted, rows, validation = fit(self.lesson), self.truth.rows, self.validation
-        card = self._card(name, fitted)
-        raw = Bundle(export(fitted, Calibration(), card)).score(rows, self.split.validation).probability
+    def finish(self, name: str, probe: Fitted, final: Fitted) -> Trained:
+        """Calibrate and set the threshold with a fit that has not seen validation; score the final bundle on test."""
+        rows, validation = self.truth.rows, self.validation
+        card = self._card(name, probe)
+        raw = Bundle(export(probe, Calibration(), card)).score(rows, self.split.validation).probability
         calibration = Calibration.fit(raw[validation.judged], validation.y[validation.judged])
-        card.threshold = threshold_for(validation, calibration(raw), self.model.detector.false_warnings_per_day)
-        bundle = Bundle(export(fitted, calibration, card))
+        threshold = threshold_for(validation, calibration(raw), self.model.detector.false_warnings_per_day)
+        bundle = Bundle(export(final, calibration, self._card(name, final).model_copy(update={"threshold": threshold})))
         last = rows[: np.flatnonzero(self.truth.running)[-1] + 1][-REFERENCE_ROWS:]
         bundle = with_reference(bundle, last.steps, {sensor: last.sensors[sensor] for sensor in bundle.sensors})
         scores = bundle.score(rows, self.split.test)
+        record = assess(self.test, scores.probability, scores.warning)
         return Trained(
-            name, fitted, bundle, merit(validation, raw), scores, assess(self.test, scores.probability, scores.warning)
+            name, final, Bundle(export(probe, calibration, card)), bundle, merit(validation, raw), scores, record
         )
 
     def best(self, trained: list[Trained]) -> Trained:
@@ -125,7 +143,7 @@ class Forecast:
         return next(each for each in trained if each.merit >= top - TIE)
 
     def rule(self, challenger: Trained, onnx: bytes | None) -> Ruling:
-        champion = Bundle(onnx) if onnx and kind_of(onnx) == "forecast" else None
+        champion = _forecaster(onnx)
         budget, naive = self.model.detector.false_warnings_per_day, self.baselines["as it is now"]
         if champion is None or self._obsolete(champion):
             ruling = gate.first_champion(challenger.record, naive, budget)
@@ -152,21 +170,10 @@ class Forecast:
         best = self.one_sensor.record(self.validation, self.test, self.model.detector.false_warnings_per_day)
         return {"as it is now": as_it_is_now(self.test), f"a threshold on {self.one_sensor.sensor}": best}
 
-    def remark(self, ruling: Ruling, champion: bytes | None) -> None:
-        """The air blown off in the last day: from the valve itself, since the label leaves out the worst of it."""
-        detector, rows = self.model.detector, self.truth.rows
-        if not isinstance(detector, BlowOff):
-            return
-        day = slice(rows.position(rows.steps[-1] - DAY // rows.every + 1), None)
-        opening = np.nan_to_num(self.history.sensor(detector.bov)[day][self.truth.running[day]]).clip(0) / 100
-        hours, config = rows.every / DAY * 24, self.model.config
-        remark = f"In the last day the valve was open for {np.count_nonzero(opening) * hours:.1f} h"
-        remark += f", as good as {opening.sum() * hours:.1f} h fully open"
-        if detector.power:
-            energy = opening.sum() * hours * detector.power
-            remark += f": about {energy:,.0f} kWh"
-            remark += f", or {energy * config.price_per_kwh:,.0f} {config.currency}" if config.price_per_kwh else ""
-        ruling.notes.append(f"{remark}.")
+    def remark(self, ruling: Ruling, onnx: bytes | None) -> None:
+        if (champion := _forecaster(onnx)) and not self._obsolete(champion):
+            add_live_record(ruling, self.truth, champion)
+        ruling.notes += air_blown_off(self.model, self.history)
 
     def _contest(self, challenger: Trained, champion: Bundle) -> Ruling:
         rows, test = self.truth.rows, self.split.test
@@ -192,7 +199,7 @@ class Forecast:
             return "`every`, `horizon` or `running_when` has changed"
         if machine.learn_since and card.learned_until < instant(machine.learn_since, self.model.zone):
             return "it is from before `learn_since`"
-        sensors = self.test.rows.sensors
+        sensors = self.truth.rows[self.split.test].sensors
         gone = [name for name in champion.sensors if name not in sensors or np.isnan(sensors[name]).all()]
         return f"`{gone[0]}` is gone" if gone else None
 
@@ -218,3 +225,7 @@ class Forecast:
         first, last = (int(step) * self.truth.rows.every for step in self.truth.rows.steps[[0, -1]])
         ready = last + min((last - first) * (needed - events) // events, 3650 * DAY)
         return f" At this rate it may be ready by {moment(ready).astimezone(self.model.zone):%Y-%m-%d}."
+
+
+def _forecaster(onnx: bytes | None) -> Bundle | None:
+    return Bundle(onnx) if onnx and kind_of(onnx) == "forecast" else None

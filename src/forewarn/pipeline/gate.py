@@ -2,19 +2,9 @@
 
 from forewarn.config import Detector, ModelSpec
 from forewarn.outcomes import Brief, Drift, Night, Ruling
-from forewarn.pipeline.drift import known_drift
+from forewarn.pipeline.records import history_of, known_drift
 from forewarn.plant import Plant
 from forewarn.registry.history import Entry, History
-from forewarn.registry.versions import Registry
-
-
-def history_of(plant: Plant, model: str) -> History:
-    return History(plant.store / "history", model)
-
-
-def registry_of(plant: Plant) -> Registry:
-    plant.prepare()
-    return Registry(plant.store / "registry", plant.config.registry)
 
 
 def brief(plant: Plant, model: ModelSpec[Detector]) -> Brief:

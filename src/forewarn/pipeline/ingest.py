@@ -1,11 +1,11 @@
 """The first step: copy a machine's new and changed files into the plant."""
 
-from forewarn.config import Machine
 from forewarn.config.machines import Files
 from forewarn.errors import BadFile
 from forewarn.ingest import limits
 from forewarn.ingest.listing import Location
 from forewarn.outcomes import Arrivals
+from forewarn.pipeline.feedback import feedback_log
 from forewarn.plant import Plant
 from forewarn.store.archive import Archive
 
@@ -13,7 +13,7 @@ from forewarn.store.archive import Archive
 def ingest(plant: Plant, machine: str) -> Arrivals:
     with plant.lock(f"machine {machine}"):
         archive, arrivals = archive_of(plant, machine), Arrivals()
-        locations = [Location(source.url, plant.root) for source in sources_of(plant.config.machine(machine))]
+        locations = [Location(source.url, plant.root) for source in sources_of(plant, machine)]
         listing = [(location, file) for location in locations for file in location.files(plant.own_folders)]
         archive.ledger.present = [file.name for _, file in listing]
         try:
@@ -31,8 +31,10 @@ def ingest(plant: Plant, machine: str) -> Arrivals:
 
 
 def archive_of(plant: Plant, machine: str) -> Archive:
-    return Archive(plant.store / "sources" / machine)
+    ledger = plant.repository / "ledgers" / f"{machine}.json"
+    return Archive(ledger, f"{plant.remote}/originals/{machine}", plant.store / "cache" / machine)
 
 
-def sources_of(machine: Machine) -> list[Files]:
-    return [*machine.source, *([machine.events] if machine.events else [])]
+def sources_of(plant: Plant, name: str) -> list[Files]:
+    machine = plant.config.machine(name)
+    return [*machine.source, *filter(None, [machine.events, machine.maintenance]), feedback_log(name)]

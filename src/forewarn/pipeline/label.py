@@ -1,6 +1,7 @@
 """A model's rows and labels, from a snapshot."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -12,7 +13,8 @@ from forewarn.clock import instant, nanoseconds
 from forewarn.config import BlowOff, Detector, FaultCodes, Forecaster, Machine, ModelSpec, code_key
 from forewarn.errors import ForewarnError, suggest
 from forewarn.labels import Episodes, blow_off, episodes_of, fault_codes
-from forewarn.readings import LOG
+from forewarn.labels.maintenance import EXCUSED, OUT_OF_SERVICE, amended, within
+from forewarn.readings import LOG, MAINTENANCE
 from forewarn.store.snapshot import Snapshot
 from forewarn.store.tables import changes
 from forewarn.truth import Truth
@@ -43,7 +45,13 @@ class History:
 
     @cached_property
     def running(self) -> Flags:
-        return running(self.rows, self.running_when)
+        return running(self.rows, self.running_when) & ~within(self.rows, self.logged(OUT_OF_SERVICE))
+
+    def logged(self, values: Collection[str], *logs: str) -> Episodes:
+        """The entries of some kinds or codes in the maintenance log, and in any other logs named."""
+        chosen = pc.field("column").isin([MAINTENANCE, *logs]) & pc.field("value").isin(list(values))
+        entries = self.marks.filter(chosen).sort_by("time")
+        return Episodes(entries["time"].to_numpy(), pc.coalesce(entries["end"], entries["time"]).to_numpy())
 
     def marks_in(self, column: str | None) -> pa.Table:
         return marks_in(self.marks, self.machine, column)
@@ -77,13 +85,21 @@ def learning_history(snapshot: Snapshot, model: ModelSpec[Detector]) -> History:
 
 
 def truth_of(model: ModelSpec[Forecaster], history: History) -> Truth:
+    return amended(_by_rule(model, history), history.logged(OUT_OF_SERVICE), history.logged(EXCUSED))
+
+
+def _by_rule(model: ModelSpec[Forecaster], history: History) -> Truth:
     detector = model.detector
     spans = {"horizon": model.horizon, "merge_within": model.merge_within, "min_lead": model.min_lead}
     if isinstance(detector, BlowOff):
         igv = history.sensor(detector.igv) if detector.rule == "paper" else None
         return blow_off(history.rows, history.sensor(detector.bov), igv, history.running, **spans)
     assert isinstance(detector, FaultCodes)
-    episodes = _episodes(history.marks_in(detector.column), set(map(code_key, model.codes)), not detector.column)
+    codes, marks = set(map(code_key, model.codes)), history.marks_in(detector.column)
+    if detector.column:
+        episodes = episodes_of(marks["time"].to_numpy(), marks["value"].to_numpy().astype(str), codes)
+    else:
+        episodes = history.logged(codes, LOG) if "fault" in codes else replace(history, marks=marks).logged(codes, LOG)
     return fault_codes(history.rows, episodes, history.running, **spans)
 
 
@@ -94,13 +110,6 @@ def code_counts(model: ModelSpec[Detector], history: History) -> Counter[str]:
     marks = history.marks_in(model.detector.column)
     codes = (changes(marks) if model.detector.column else marks)["value"].to_pylist()
     return Counter(code for code in codes if code not in ("", "0"))
-
-
-def _episodes(marks: pa.Table, codes: set[str], logged: bool) -> Episodes:
-    if not logged:
-        return episodes_of(marks["time"].to_numpy(), marks["value"].to_numpy().astype(str), codes)
-    entries = marks.filter(pc.is_in(marks["value"], pa.array(codes)))
-    return Episodes(entries["time"].to_numpy(), pc.coalesce(entries["end"], entries["time"]).to_numpy())
 
 
 @lru_cache(maxsize=1)  # a snapshot never changes, and one machine's models follow each other

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from forewarn.clock import DAY, instant
 from forewarn.outcomes import Drift, Finding, Intake, MachineSummary, ModelSummary, Night, Ruling, Summary
-from forewarn.pipeline.gate import history_of
+from forewarn.pipeline.records import history_of
 from forewarn.pipeline.told import Told
 from forewarn.plant import Plant
 from forewarn.reports.digest import Digest, MachineNews, ModelNews

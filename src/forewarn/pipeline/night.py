@@ -71,7 +71,7 @@ def drift(plant: Plant, night: Night, machine: str) -> Night:
 
 
 def retrain(plant: Plant, night: Night, name: str) -> Night:
-    from forewarn.pipeline.gate import registry_of
+    from forewarn.pipeline.records import registry_of
     from forewarn.pipeline.retrain import retrain
 
     model = plant.config.model(name)
@@ -87,9 +87,12 @@ def gate(plant: Plant, night: Night, _: str) -> Night:
 
 
 def release(plant: Plant, night: Night, _: str) -> Night:
+    from forewarn.pipeline.prune import prune
     from forewarn.pipeline.release import release
 
-    return Night(release=release(plant))
+    published = release(plant)
+    prune(plant)
+    return Night(release=published)
 
 
 def email(plant: Plant, night: Night, _: str) -> Night:

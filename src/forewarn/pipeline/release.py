@@ -1,7 +1,7 @@
 """The release step: make MLflow's aliases and the release channel say what the history says."""
 
 from forewarn.outcomes import Published
-from forewarn.pipeline.gate import history_of, registry_of
+from forewarn.pipeline.records import history_of, registry_of
 from forewarn.plant import Plant
 from forewarn.registry.history import History
 from forewarn.registry.versions import Registry

@@ -8,8 +8,9 @@ from forewarn.files import digest as digest_of
 from forewarn.outcomes import Night, Summary
 from forewarn.pipeline.devices import fleet_of
 from forewarn.pipeline.exhibits import add_exhibits
-from forewarn.pipeline.gate import history_of
 from forewarn.pipeline.news import digest_for, finding_key, summarise
+from forewarn.pipeline.records import history_of
+from forewarn.pipeline.snapshot import commit
 from forewarn.pipeline.told import MachineTold, Told
 from forewarn.plant import Plant
 from forewarn.reports.digest import Digest
@@ -34,7 +35,10 @@ def report(plant: Plant, night: Night) -> Summary:
             add_exhibits(plant, digest)
             write_atomically(plant.reports / digest.report, render("report.html", digest=digest).encode())
             summary.mail = _post(plant, digest)
+            for machine in digest.machines:
+                now.machines[machine.name] = now.machine(machine.name).model_copy(update={"status": machine.status})
             now.save(Told.path(plant))
+        commit(plant, f"Night of {now.date}")
         if server := plant.config.email.smtp:
             try:
                 summary.mail = send_waiting(plant.store / "unsent", server)
@@ -52,7 +56,12 @@ def _once_told(plant: Plant, night: Night, told: Told, troubles: list[str]) -> T
     entries = {name: len(history_of(plant, name).entries) for name in plant.config.models}
     problems = [troubles, *map(night.problems_of, plant.config.machines)]
     state = digest_of(
-        night.snapshot, night.until, sorted(machines.items()), entries, problems, sorted(map(str, night.failures))
+        night.snapshot,
+        night.until,
+        [(name, each.rows, each.serial, each.findings) for name, each in sorted(machines.items()) if each.serial],
+        entries,
+        problems,
+        sorted(map(str, night.failures)),
     )
     date = f"{datetime.now(plant.config.zone):%Y-%m-%d}"
     report = f"{date}-{digest_of(state, told.report)[:8]}/index.html"

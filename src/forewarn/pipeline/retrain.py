@@ -64,7 +64,7 @@ def retrain(
             submission.files["config.json"] = json.dumps(model.settings, indent=1).encode()
             version = registry.add(model.name, submission, lineage)
             ruling.challenger = version if each is best else ruling.challenger
-        champion = best.bundle.onnx if ruling.decision == "promoted" else champion
+        champion = champion or (best.bundle.onnx if ruling.decision == "promoted" else None)
     study.remark(ruling, champion)
     ruling.fingerprint, ruling.basis, ruling.against = current, study.basis, brief.champion
     return ruling

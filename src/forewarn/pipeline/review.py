@@ -4,8 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from forewarn.pipeline.devices import fleet_of
-from forewarn.pipeline.gate import history_of, registry_of
+from forewarn.pipeline.feedback import recent_warnings
+from forewarn.pipeline.records import history_of, known_drift, registry_of
 from forewarn.pipeline.release import channel_of
+from forewarn.pipeline.told import Told
 from forewarn.plant import Plant
 from forewarn.registry.history import Entry
 from forewarn.release.channel import versions_in
@@ -54,3 +56,25 @@ def on_devices(plant: Plant, model: str, time: datetime) -> dict[str, int]:
         name: versions_in(channel.manifest(f"{number:06}.json")).get(model) for name, number in releases.items()
     }
     return {name: version for name, version in versions.items() if version and machine in fleet.devices[name].machines}
+
+
+def at_a_glance(plant: Plant) -> dict[str, Any]:
+    told, devices = Told.of(plant), fleet_of(plant, refresh=False)[0].devices.values()
+    machines = [
+        {
+            "name": name,
+            "status": told.machine(name).status,
+            "drift": known_drift(plant, name),
+            "devices": [device for device in devices if name in device.machines],
+            "models": [history_of(plant, model.name) for model in plant.config.models_of(name)],
+        }
+        for name in plant.config.machines
+    ]
+    return {"told": told, "machines": machines}
+
+
+def in_depth(plant: Plant, model: str) -> dict[str, Any]:
+    history = history_of(plant, plant.config.model(model).name)
+    roles = {"champion": history.champion, "challenger": history.challenger}
+    versions = {role: registry_of(plant).version(model, number) for role, number in roles.items() if number}
+    return {"history": history, "versions": versions, "warnings": recent_warnings(plant, model)}

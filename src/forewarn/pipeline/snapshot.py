@@ -14,20 +14,22 @@ def take_snapshot(plant: Plant) -> str:
     with ExitStack() as locks:
         for name in ["snapshot", *(f"machine {name}" for name in sorted(plant.config.machines))]:
             locks.enter_context(plant.lock(name))
-        return versions.take_snapshot(_project(plant), (plant.root / CONFIG).read_bytes())
+        return versions.take_snapshot(plant.repository, plant.config.remote, (plant.root / CONFIG).read_bytes())
 
 
 def open_snapshot(plant: Plant, snapshot: str | None = None, until: int | None = None) -> Snapshot:
     """A snapshot by its id, or the newest."""
-    snapshot = snapshot or versions.newest(_project(plant))
+    snapshot = snapshot or versions.newest(plant.repository)
     if snapshot is None:
         raise ForewarnError("This plant has no data yet. Run `forewarn run` first.")
-    return Snapshot(str(plant.store / "remote"), snapshot, NEVER if until is None else until)
+    return Snapshot(plant.remote, snapshot, NEVER if until is None else until)
 
 
 def clean_folder(plant: Plant, machine: str) -> Path:
-    return _project(plant) / versions.DATA / machine
+    return plant.repository / versions.DATA / machine
 
 
-def _project(plant: Plant) -> Path:
-    return plant.store / "snapshots"
+def commit(plant: Plant, message: str) -> None:
+    """Put the history, and what else has changed since the snapshot, into git."""
+    with plant.lock("snapshot"):
+        versions.commit(plant.repository, message)

@@ -16,8 +16,8 @@ from forewarn.errors import ForewarnError, UsageError
 from forewarn.labels.cycle_classes import UNLABELLED
 from forewarn.pipeline.control import version_of
 from forewarn.pipeline.cycles import classes_of, cycle_rows
-from forewarn.pipeline.gate import history_of, registry_of
 from forewarn.pipeline.label import History, load_history, truth_of
+from forewarn.pipeline.records import history_of, registry_of
 from forewarn.pipeline.snapshot import open_snapshot
 from forewarn.plant import Plant
 from forewarn.store.snapshot import Snapshot

@@ -10,6 +10,7 @@ from forewarn.plant import Plant
 
 
 class MachineTold(BaseModel):
+    status: str = ""
     rows: int = 0
     serial: int = 0
     findings: list[str] = []
@@ -27,7 +28,7 @@ class Told(Stored):
 
     @staticmethod
     def path(plant: Plant) -> Path:
-        return plant.store / "told.json"
+        return plant.repository / "told.json"
 
     @classmethod
     def of(cls, plant: Plant) -> Self:

@@ -41,30 +41,36 @@ def validate(plant: Plant, name: str, told: int = 0) -> Intake:
     machine = plant.config.machine(name)
     with plant.lock(f"machine {name}"):
         archive = archive_of(plant, name)
-        items = list(_items(plant, machine, archive.ledger))
-        if not items:
+        items = list(_items(plant, name, archive.ledger))
+        if not any(isinstance(item.source, Source) for item in items):
             raise ForewarnError(f"No file matches {' or '.join(source.url for source in machine.source)}.")
         verdicts = archive.ledger.verdicts
-        for batch in _batches([item for item in items if item.key not in verdicts], plant, machine, archive):
+        for batch in _batches([item for item in items if not archive.has_judged(item.key)], plant, machine, archive):
             _judge(batch, machine, archive)
         accepted = [item for item in items if not verdicts[item.key].refusal]
         parts = standing([(item.file, Part(item.key, verdicts[item.key])) for item in accepted])
         contents = rebuild(clean_folder(plant, name), machine, archive, parts)
         fresh = [item for item in items if verdicts[item.key].serial > told]
-        intake = Intake(rows=contents.rows, newest=contents.last_time, serial=archive.ledger.serial, files=len(fresh))
+        intake = Intake(
+            rows=contents.rows,
+            newest=contents.last_time,
+            serial=archive.ledger.serial,
+            files=sum(isinstance(item.source, Source) for item in fresh),
+        )
         _remark(intake, items, fresh, archive.ledger)
         _forget_replaced(archive, items, parts)
         return intake
 
 
-def _items(plant: Plant, machine: Machine, ledger: Ledger) -> Iterator[Item]:
+def _items(plant: Plant, name: str, ledger: Ledger) -> Iterator[Item]:
+    machine = plant.config.machine(name)
     rules = [
         machine.model_dump(mode="json", include={"every", "sensors", "ignore"}),
         [machine.required_sensors, machine.marks, len(machine.source), plant.config.timezone, __version__],
     ]
     sources = [
         (source, Location(source.url, plant.root), digest(source.model_dump(exclude={"url"}), rules))
-        for source in sources_of(machine)
+        for source in sources_of(plant, name)
     ]
     for original in ledger.originals:
         for place, (source, location, recipe) in enumerate(sources):

@@ -28,15 +28,15 @@ class Registry:
         for logger in ("mlflow", "alembic"):
             logging.getLogger(logger).setLevel(logging.WARNING)
         self._artifacts = None if url else folder / "artifacts"
-        url = url or _embedded(folder)
-        self._client = mlflow.MlflowClient(url, url)
+        self.url = url or _embedded(folder)
+        self._client = mlflow.MlflowClient(self.url, self.url)
 
     def add(self, model: str, submission: Submission, lineage: Mapping[str, str]) -> int:
         """Register a version. If a night that crashed has registered the same one, that is returned."""
         from mlflow.entities import Metric, Param
 
         tags = {**lineage, "candidate": submission.candidate}
-        if same := self._find(model, fingerprint=lineage["fingerprint"], candidate=submission.candidate):
+        if same := self.versions(model, fingerprint=lineage["fingerprint"], candidate=submission.candidate):
             return int(same[0].version)
         client, now = self._client, int(time.time() * 1000)
         run = client.create_run(self._experiment(model), tags=tags, run_name=submission.candidate).info
@@ -68,7 +68,7 @@ class Registry:
         """Each version's number, lineage and metrics, oldest first."""
         runs = self._client.search_runs([self._experiment(model)], max_results=50_000)
         metrics = {run.info.run_id: run.data.metrics for run in runs}
-        versions = sorted(self._find(model), key=lambda version: int(version.version))
+        versions = sorted(self.versions(model), key=lambda version: int(version.version))
         return [
             {"version": int(each.version), **each.tags, "metrics": metrics.get(each.run_id, {})} for each in versions
         ]
@@ -83,15 +83,17 @@ class Registry:
 
     def files(self, model: str, number: int, folder: str) -> dict[str, bytes]:
         """The files in one folder of a version's artifacts."""
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-        root = self.version(model, number).source.removesuffix("/model")
-        artifacts = get_artifact_repository(root, tracking_uri=self._client.tracking_uri)
+        artifacts = self._artifacts_of(self.version(model, number))
         with TemporaryDirectory() as scratch:
             paths = [
                 Path(artifacts.download_artifacts(file.path, scratch)) for file in artifacts.list_artifacts(folder)
             ]
             return {path.name: path.read_bytes() for path in paths if path.is_file()}
+
+    def delete(self, version: Any) -> None:
+        self._client.delete_model_version(version.name, version.version)
+        self._artifacts_of(version).delete_artifacts()
+        self._client.delete_run(version.run_id)
 
     def aliases(self, model: str) -> dict[str, int]:
         return {alias: int(number) for alias, number in self._client.get_registered_model(model).aliases.items()}
@@ -102,10 +104,15 @@ class Registry:
         else:
             self._client.set_registered_model_alias(model, alias, str(number))
 
-    def _find(self, model: str, **tags: str) -> list[Any]:
+    def versions(self, model: str, **tags: str) -> list[Any]:
         # The config allows no quote in a name, and the tags are Forewarn's own.
         conditions = [f"name = '{model}'", *(f"tags.{key} = '{value}'" for key, value in tags.items())]
         return list(self._client.search_model_versions(" AND ".join(conditions)))
+
+    def _artifacts_of(self, version: Any) -> Any:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        return get_artifact_repository(version.source.removesuffix("/model"), tracking_uri=self.url)
 
     def _experiment(self, model: str) -> str:
         if not self._client.search_registered_models(f"name = '{model}'"):

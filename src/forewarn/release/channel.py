@@ -5,11 +5,10 @@ from pathlib import Path
 
 import fsspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from fsspec.implementations.local import LocalFileSystem
 
 from forewarn.errors import ForewarnError
+from forewarn.files import put
 from forewarn.release.keys import Keys
-from forewarn_edge.files import write_atomically
 from forewarn_edge.manifest import LATEST, Manifest, Refused, Released, public_hex
 
 
@@ -68,10 +67,7 @@ class Channel:
         return keys.held()
 
     def _write(self, name: str, content: bytes) -> None:
-        if isinstance(self._storage, LocalFileSystem):
-            write_atomically(Path(self._root, name), content)
-        else:
-            self._storage.pipe_file(f"{self._root}/{name}", content)  # an object appears whole or not at all
+        put(self._storage, f"{self._root}/{name}", content)
 
 
 def versions_in(manifest: Manifest | None) -> dict[str, int]:

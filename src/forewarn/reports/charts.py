@@ -130,9 +130,9 @@ def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
     figure, dates = Figure((9, 3), layout="tight"), _dates([night.time for night in nights])
     caught, false = figure.subplots(1, 2, sharex=True)
     caught.plot(dates, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")
-    for way, style in [("nightly", {"color": BLUE, "lw": 2.5}), ("frozen", {"color": RED, "linestyle": "--"})]:
-        caught.plot(dates, np.cumsum([night.caught[way] for night in nights]), label=way, **style)
-        false.plot(dates, np.cumsum([night.false_warnings[way] for night in nights]), **style)
+    for way, colour, line in [("nightly", BLUE, "-"), ("frozen", RED, "--")]:
+        caught.plot(dates, np.cumsum([night.caught[way] for night in nights]), line, color=colour, label=way)
+        false.plot(dates, np.cumsum([night.false_warnings[way] for night in nights]), line, color=colour)
     promotions = dates[[night.decision == "promoted" for night in nights]]
     caught.plot(promotions, [0] * len(promotions), "^", color=BLUE, label="promotion")
     caught.legend()
@@ -156,7 +156,7 @@ def trend(medians: Sequence[float | None]) -> Figure:
 
 
 def _date_axis(plot: Any, zone: tzinfo) -> None:
-    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, maxticks=8))
+    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, minticks=3, maxticks=8))
     plot.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
 
 

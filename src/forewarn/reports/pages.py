@@ -1,5 +1,6 @@
 """Filling in the templates. In HTML everything is escaped, so users' text stays text."""
 
+import json
 import re
 from datetime import tzinfo
 from functools import cache
@@ -24,6 +25,14 @@ def markdown_text(text: object) -> str:
     return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(str(text).split()))
 
 
+def _code(code: str) -> str:
+    """An alarm code as an entry of `codes`, which also names its model."""
+    if code.isdecimal():
+        return code
+    name = re.sub(r"\W+", "-", code).strip("-")[:60] or "code"
+    return json.dumps(code if name == code else {name: [code]}, ensure_ascii=False)
+
+
 def _prose(sentence: str) -> Markup:
     """Sentences quote names and commands in backticks."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
@@ -43,6 +52,8 @@ def _environment() -> Environment:
         local=local,
         md=markdown_text,
         path=quote,
+        quoted=lambda value: json.dumps(value, ensure_ascii=False),
+        code=_code,
         words=lambda name: name.replace("_", " "),
         count=lambda number: f"{number:,}",
         percent=lambda share: f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}",

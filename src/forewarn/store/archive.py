@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forewarn.clock import DAY
 from forewarn.config import name_key
-from forewarn.files import digest
+from forewarn.files import digest, put
 from forewarn.readings import Readings
 from forewarn.store.ledger import Ledger, Original, Verdict
 from forewarn.store.tables import TIME, tabulate, times_of
@@ -32,13 +33,15 @@ def write_parquet(table: pa.Table, path: Path) -> None:
 
 
 class Archive:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.ledger = Ledger.load(folder / "ledger.json")
+    def __init__(self, ledger: Path, originals: str, parts: Path) -> None:
+        """`originals` is a URL. The parts are a cache, which is made again if it is lost."""
+        self._ledger, self._parts = ledger, parts
+        self._storage, self._originals = fsspec.url_to_fs(originals, use_listings_cache=False)
+        self.ledger = Ledger.load(ledger)
         self._newest = {original.name: original for original in self.ledger.originals}
 
     def save(self) -> None:
-        self.ledger.save(self._folder / "ledger.json")
+        self.ledger.save(self._ledger)
 
     def has(self, name: str, stamp: str) -> bool:
         return name in self._newest and self._newest[name].stamp == stamp
@@ -49,22 +52,26 @@ class Archive:
         if name in self._newest and self._newest[name].content == original.content:
             self._newest[name].stamp = stamp
             return False
-        write_atomically(self._path(original), pa.compress(content, "zstd", asbytes=True))
+        put(self._storage, self._path(original.content), pa.compress(content, "zstd", asbytes=True))
         self.ledger.originals.append(original)
         self._newest[name] = original
         return True
 
     def content(self, original: Original) -> bytes:
-        with pa.input_stream(self._path(original), compression="zstd") as stream:
-            return stream.read()
+        packed = pa.py_buffer(self._storage.cat_file(self._path(original.content)))
+        return pa.input_stream(packed, compression="zstd").read()
+
+    def has_judged(self, key: str) -> bool:
+        verdict = self.ledger.verdicts.get(key)
+        return verdict is not None and (verdict.refusal is not None or (self._parts / f"{key}.marks").exists())
 
     def accept(self, key: str, readings: Readings, every: int) -> Verdict:
         """Put a file's readings on the grid, and keep them under a key."""
         self._respell(readings)
         table = tabulate(readings, every)
         table = table if readings.columns else table[:0]  # a log's entries make no rows
-        write_parquet(table, self._folder / "parts" / f"{key}.rows")
-        write_parquet(readings.marks, self._folder / "parts" / f"{key}.marks")
+        write_parquet(table, self._parts / f"{key}.rows")
+        write_parquet(readings.marks, self._parts / f"{key}.marks")
         times = times_of(table) if readings.columns else readings.times
         days, rows = np.unique(step_of(times, every) * every // DAY, return_counts=True)
         flaws = sorted(readings.flaws + readings.blemishes, key=lambda flaw: flaw.line)
@@ -81,7 +88,7 @@ class Archive:
 
     def tables(self, key: str) -> tuple[pa.Table, pa.Table]:
         """The rows and the marks kept under a key."""
-        rows, marks = (pq.ParquetFile(self._folder / "parts" / f"{key}.{kind}").read() for kind in ("rows", "marks"))
+        rows, marks = (pq.ParquetFile(self._parts / f"{key}.{kind}").read() for kind in ("rows", "marks"))
         return rows, marks
 
     def tidy(self, keys: Collection[str], drop: Collection[str]) -> None:
@@ -89,11 +96,11 @@ class Archive:
         self.ledger.originals = [original for original in self.ledger.originals if original.content not in drop]
         self.ledger.verdicts = {key: verdict for key, verdict in self.ledger.verdicts.items() if key in keys}
         self.save()
-        contents = {original.content for original in self.ledger.originals}
-        for folder, wanted in [("parts", keys), ("originals", contents)]:
-            for path in self._folder.glob(f"{folder}/*"):
-                if path.stem not in wanted:
-                    path.unlink()
+        for path in self._parts.glob("*"):
+            if path.stem not in keys:
+                path.unlink()
+        for content in drop:
+            self._storage.rm_file(self._path(content))
 
     def _respell(self, readings: Readings) -> None:
         """A header that changes case or spacing between files still names one sensor."""
@@ -104,5 +111,5 @@ class Archive:
             for name, series in readings.sensors.items()
         }
 
-    def _path(self, original: Original) -> Path:
-        return self._folder / "originals" / f"{original.content}.zst"
+    def _path(self, content: str) -> str:
+        return f"{self._originals}/{content}.zst"

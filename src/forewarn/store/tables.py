@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.errors import ForewarnError
-from forewarn.readings import LOG, MARKS, Readings, Series
+from forewarn.readings import LOG, MAINTENANCE, MARKS, Readings, Series
 from forewarn_edge.grid import NEVER, Floats, Ints, Rows, step_of
 
 TIME = "timestamp"
@@ -54,7 +54,7 @@ def merge_marks(tables: Sequence[pa.Table]) -> pa.Table:
         rows = np.flatnonzero(pc.equal(marks["column"], column))
         rows = rows[np.argsort(marks["time"].to_numpy()[rows], kind="stable")]
         times = marks["time"].to_numpy()[rows]
-        if column == LOG:  # logs add to each other; only a repeat of one entry is dropped
+        if column in (LOG, MAINTENANCE):  # logs add to each other; only a repeat of one entry is dropped
             entries = dict(zip(zip(times, marks["value"].take(rows).to_pylist(), strict=True), rows, strict=True))
             merged.append(marks.take(list(entries.values())))
         else:

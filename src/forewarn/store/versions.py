@@ -8,7 +8,8 @@ from forewarn.errors import ForewarnError
 from forewarn_edge.files import UNFINISHED, write_atomically
 
 DATA = "machines"
-_NEWEST = "newest"
+_NEWEST = "snapshot"
+_TRACKED = ("*", ".dvc/config", ".dvc/.gitignore", "drift/*", "history/*", "ledgers/*")
 _AUTHOR = b"Forewarn <forewarn@localhost>"
 _DVC_CONFIG = """\
 [core]
@@ -19,19 +20,18 @@ _DVC_CONFIG = """\
 [cache]
     type = "reflink,hardlink,copy"
 ['remote "store"']
-    url = ../../remote
+    url = "{remote}"
 """
 
 
-def take_snapshot(project: Path, config: bytes) -> str:
+def take_snapshot(project: Path, remote: str | None, config: bytes) -> str:
     """Add, push, commit and tag the clean data. Returns DVC's hash of it, which is the snapshot's id."""
-    from dulwich import porcelain
-    from dulwich.refs import Ref
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
     _prepare(project)
+    write_atomically(project / ".dvc" / "config", _DVC_CONFIG.format(remote=remote or "../../remote").encode())
     try:
         with Repo(str(project)) as repo:
             (stage,) = repo.add(str(project / DATA))
@@ -40,15 +40,23 @@ def take_snapshot(project: Path, config: bytes) -> str:
         raise ForewarnError(f"DVC could not take the snapshot: {error}") from error
     snapshot = stage.outs[0].hash_info.value.removesuffix(".dir")
     write_atomically(project / "forewarn.yaml", config)
-    with porcelain.open_repo_closing(str(project)) as git:
-        tracked = [".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", f"{DATA}.dvc", "forewarn.yaml"]
-        git.get_worktree().stage(tracked)
-        if any(porcelain.get_tree_changes(git).values()):
-            message = f"Snapshot {snapshot}".encode()
-            porcelain.commit(git, message, author=_AUTHOR, committer=_AUTHOR, no_verify=True, sign=False)
-        git.refs.add_if_new(Ref(f"refs/tags/snapshot-{snapshot}".encode()), git.head())
     write_atomically(project / _NEWEST, snapshot.encode())
+    commit(project, f"Snapshot {snapshot}", tag=f"snapshot-{snapshot}")
     return snapshot
+
+
+def commit(project: Path, message: str, tag: str | None = None) -> None:
+    from dulwich import porcelain
+    from dulwich.refs import Ref
+
+    _prepare(project)
+    tracked = [path for pattern in _TRACKED for path in project.glob(pattern) if path.is_file()]
+    with porcelain.open_repo_closing(str(project)) as git:
+        git.get_worktree().stage([path.relative_to(project) for path in tracked if path.suffix != UNFINISHED])
+        if any(porcelain.get_tree_changes(git).values()):
+            porcelain.commit(git, message.encode(), author=_AUTHOR, committer=_AUTHOR, no_verify=True, sign=False)
+        if tag:
+            git.refs.add_if_new(Ref(f"refs/tags/{tag}".encode()), git.head())
 
 
 def newest(project: Path) -> str | None:
@@ -67,9 +75,8 @@ def _prepare(project: Path) -> None:
             Path(draft, ".git").rename(project / ".git")
     if not (project / ".dvc" / "config").exists():
         write_atomically(project / ".dvcignore", f"*{UNFINISHED}\n".encode())
-        write_atomically(project / ".gitignore", f"/{DATA}\n/{_NEWEST}\n".encode())
+        write_atomically(project / ".gitignore", f"/{DATA}\n*{UNFINISHED}\n".encode())
         write_atomically(project / ".dvc" / ".gitignore", b"/config.local\n/tmp\n/cache\n")
-        write_atomically(project / ".dvc" / "config", _DVC_CONFIG.encode())
     # The caller is the only writer, so any lock of git's was left by a crash.
     for lock in [*project.glob(".git/*.lock"), *project.glob(".git/refs/*/*.lock")]:
         lock.unlink()

@@ -1,0 +1,82 @@
+"""Commands that set a plant up, and start its servers."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forewarn.cli.terminal import HERE, PlantFolder, complain, open_plant, progress, say, tabulate
+from forewarn.errors import ForewarnError
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: the current folder.")] = None,
+    url: Annotated[
+        str | None, typer.Option("--from", metavar="URL", help="A machine's files: a folder or glob.")
+    ] = None,
+    plant: PlantFolder = HERE,
+) -> None:
+    """Make a plant, drafting its config from sample files."""
+    with progress():
+        from forewarn.pipeline.init import init
+
+        config = init(folder or plant, url)
+    say(config.read_text())
+    say(f"Wrote {config}. Read it through, then run `forewarn check --plant {config.parent}`.", "bold")
+
+
+@app.command()
+def check(plant: PlantFolder = HERE) -> None:
+    """Try the config, sources, storage and mail, and show how the files were read."""
+    opened = open_plant(plant)
+    with progress() as show:
+        from forewarn.pipeline.check import describe, try_services
+        from forewarn.pipeline.night import INTAKE, run_night
+        from forewarn.pipeline.snapshot import open_snapshot
+        from forewarn.reports.digest import Table
+
+        night = run_night(opened, steps=INTAKE, on_start=show)
+        problems = list(map(str, night.failures))
+        tables: list[Table] = []
+        for name in night.intakes:
+            show("check", name)
+            problems += night.problems_of(name)
+            try:
+                tables += describe(opened, open_snapshot(opened, night.snapshot), name)
+            except ForewarnError as error:
+                problems.append(str(error))
+        services = try_services(opened)
+    for table in tables:
+        tabulate(table.header, table.rows, table.title)
+    tabulate(["service", "", ""], [[name, "failed" if fault else "ok", fault] for name, fault in services.items()])
+    for note in [note for intake in night.intakes.values() for note in intake.notes][:10]:
+        say(note)
+    for problem in problems:
+        complain(problem)
+    raise typer.Exit(bool(problems) or any(services.values()))
+
+
+@app.command()
+def up(
+    plant: PlantFolder = HERE,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Of Airflow and the plant page.")] = 8080,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Start the scheduler, Airflow's UI and MLflow's, on loopback, until Ctrl-C."""
+    from forewarn.airflow.servers import Servers
+
+    opened = open_plant(plant)
+    with Servers(opened, port, mlflow_port) as servers:
+        with progress() as show:
+            show("start", "Airflow and MLflow")
+            servers.start()
+        say(
+            f"Plant page  {servers.airflow}/plugin/forewarn\n"
+            f"Airflow     {servers.airflow}\nMLflow      {servers.mlflow}"
+        )
+        say(f"Log in as admin, or as viewer. The passwords are in {servers.passwords}")
+        say(f'The night runs at "{opened.config.schedule}" ({opened.config.timezone}). Ctrl-C stops everything.')
+        servers.wait()

@@ -1,0 +1,55 @@
+"""Deleting what has aged past `keep`. What was once released stays, with the report of its night."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from forewarn.pipeline.records import history_of, registry_of
+from forewarn.plant import Plant
+from forewarn.registry.history import History
+
+
+def prune(plant: Plant) -> None:
+    oldest = datetime.now(UTC) - plant.config.keep
+    histories = [history_of(plant, model) for model in plant.config.models]
+    for history in histories:
+        _prune_versions(plant, history, oldest)
+    promotions = {
+        f"{entry.time.astimezone(plant.config.zone):%Y-%m-%d}"
+        for history in histories
+        for entry in history.entries
+        if entry.ruling.decision == "promoted"
+    }
+    for path in [
+        *plant.reports.glob("????-??-??-*"),
+        *plant.reports.glob("drift/*/*"),
+        *plant.reports.glob("outbox/*"),
+    ]:
+        written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        if written < oldest and f"{written.astimezone(plant.config.zone):%Y-%m-%d}" not in promotions:
+            _delete(path)
+
+
+def _prune_versions(plant: Plant, history: History, oldest: datetime) -> None:
+    """The rivals of a champion's night are the evidence for it, and stay too."""
+    if history.challenger is None or history.entries[0].time >= oldest:
+        return
+    registry = registry_of(plant)
+    versions = registry.versions(history.model)
+    kept = {
+        history.challenger,
+        *(entry.champion for entry in history.entries),
+        *registry.aliases(history.model).values(),
+    }
+    nights = {version.tags.get("fingerprint") for version in versions if int(version.version) in kept} | {None}
+    for version in versions:
+        if version.tags.get("fingerprint") not in nights and version.creation_timestamp / 1000 < oldest.timestamp():
+            registry.delete(version)
+            _delete(plant.reports / "models" / history.model / str(version.version))
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
