@@ -28,10 +28,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The example data is simulated, not stored. `dvc status` shows that it is what data.dvc pins.
+# The example data is simulated, not stored. The simulator writes the very files that data.dvc pins.
 example: $(READY)
 	$(BIN)/python -m forewarn.simulate.exports data
-	$(BIN)/dvc commit --force data.dvc
 	$(BIN)/dvc repro
 	$(BIN)/dvc metrics show
 

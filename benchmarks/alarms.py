@@ -41,7 +41,7 @@ def case(machine, code, cut):
         scores["lstm"].append(probability["lstm"])
         scores["default"].append(probability[study.best(trained).name])
     features = plain.rolling_features(pd.DataFrame({name: whole.rows.sensors[name] for name in study.selection.kept}))
-    train = study.lesson.examples
+    train = (study.whole_lesson if study.events_are_few else study.lesson).examples
     peer = plain.xgboost().fit(features[train], whole.y[train]).predict_proba(features[later])[:, 1]
 
     def mean(measure, runs):

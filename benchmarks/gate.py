@@ -47,7 +47,7 @@ def quality():
     records = []
     for seed in (101, 102, 103):
         table = compressor(63, seed)
-        study, whole = compressor_study(table[: 35 * 1440]), compressor_study(table).truth
+        study, whole = compressor_study(table[: 35 * 1440], false_warnings_per_day=1), compressor_study(table).truth
         later = slice(35 * 1440, None)
         scores = study.best(study.train_all()).bundle.score(whole.rows, later)
         records.append((assess(whole[later], scores.probability, scores.warning), as_it_is_now(whole[later])))

@@ -62,7 +62,8 @@ def test_the_schedule_fires_once_a_night_when_the_clocks_change_too(tmp_path):
     script = f"""if True:
         import pendulum, runpy
         from airflow.serialization.encoders import coerce_to_core_timetable
-        timetable = coerce_to_core_timetable(runpy.run_path({str(Path(__file__).parents[2] / "dags/forewarn_nightly.py")!r})["dag"].timetable)
+        dag = runpy.run_path({str(Path(__file__).parents[2] / "dags/forewarn_nightly.py")!r})["dag"]
+        timetable = coerce_to_core_timetable(dag.timetable)
         for time in (pendulum.datetime(2026, 3, 27, 12), pendulum.datetime(2026, 10, 23, 12)):
             for _ in range(3):
                 print("fires", (time := timetable._get_next(time)).in_timezone("Europe/Berlin").day)

@@ -14,7 +14,7 @@ from forewarn.plant import Plant
 from forewarn.simulate.exports import write_daily
 from forewarn_edge.bundle import Bundle
 from forewarn_edge.manifest import Manifest, public_hex
-from plants import compressor_machine, compressor_plant, forewarn, make_plant, night, outbox, simulated, text_of
+from plants import compressor_machine, compressor_plant, forewarn, intake, make_plant, night, outbox, simulated, text_of
 
 MODEL = "c1.leak"
 
@@ -70,6 +70,12 @@ def test_each_candidate_is_a_version_that_mlflow_can_load_and_that_names_its_ori
     scores = tables.score(plant, MODEL, "1")[-300:]
     for name in model.metadata.signature.outputs.input_names():
         np.testing.assert_allclose(outputs[name], scores[name], atol=1e-5)
+
+
+def test_a_version_is_reproduced_after_the_data_and_the_config_have_moved_on(plant):
+    add_days(plant, 15)
+    intake(make_plant(plant.root, {"c1": compressor_machine(horizon="9min")}))
+    assert "The metrics match." in forewarn("reproduce", MODEL, "--version", 1, cwd=plant.root).stdout
 
 
 def test_a_second_run_trains_nothing_and_mails_nothing(plant, first_night):

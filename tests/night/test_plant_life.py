@@ -78,7 +78,7 @@ def test_a_shutdown_of_two_weeks(plant):
 
 def test_an_operator_who_prevents_half_the_events(plant):
     table = days(START, START + 8).reset_index(drop=True)
-    opens = np.flatnonzero(np.diff(table["BOV"] > 0, prepend=True, append=False)).reshape(-1)[1:]
+    opens = np.flatnonzero(np.diff(table["BOV"] > 0, prepend=False))
     acted = [(first, after) for first, after in zip(opens[::2], opens[1::2], strict=False) if after - first < 60][::2]
     for first, after in acted:
         table.loc[first:after, "BOV"] = 0
@@ -122,7 +122,7 @@ def test_logged_stops_are_not_judged_and_logged_faults_are_events(tmp_path):
 
 def test_learn_since_starts_afresh(plant):
     plant = make_plant(plant.root, {"c1": compressor_machine() | {"learn_since": "2026-03-22"}})
-    assert night_with(plant, days(START, START + 6))["models"][MODEL]["decision"] == "promoted"
+    assert night_with(plant, days(START, START + 10))["models"][MODEL]["decision"] == "promoted"
     assert "before `learn_since`" in history_of(plant, MODEL).last_night.notes[0]
     assert "| train | 2026-03-22 00:00" in registry_of(plant).version(MODEL, 2).description
 

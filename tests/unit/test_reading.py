@@ -214,6 +214,25 @@ def test_a_wild_timestamp_and_a_half_written_row_cost_only_themselves():
     assert sorted(flaw.line for flaw in readings.flaws if not flaw.is_fatal) == [32, 33]
 
 
+@pytest.mark.parametrize(
+    ("header", "flag", "layout"),
+    [
+        ("flow,flow_quality", "Bad_NotConnected", "wide"),
+        ("flow,Quality", "bad", "wide"),
+        ("Value,Status", "{fault}", "wide"),
+        ("name,value,quality", "BAD", "long"),
+    ],
+)
+def test_a_reading_that_its_quality_column_condemns_is_missing(header, flag, layout):
+    name = "flow," * (layout == "long")
+    readings = read(
+        f"timestamp,{header}\n2026-03-14 13:00,{name}1,Good\n2026-03-14 13:01,{name}2,{flag}\n",
+        "flow.csv",
+        layout=layout,
+    )
+    np.testing.assert_array_equal(readings.sensors["flow"].values, [1, np.nan])
+
+
 def test_a_file_of_one_sensor_is_named_after_it():
     text = "timestamp,Value (mbar)\n2026-03-14 13:00,7070.0 mbar\n"
     assert values(read(text, "logs/Outlet2_2026-03-14.csv")) == {"Outlet2": [7070]}

@@ -10,7 +10,7 @@ import typer
 
 from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, progress, say, tabulate
 from forewarn.clock import parse_duration
-from forewarn.errors import UsageError
+from forewarn.errors import ForewarnError, UsageError
 
 app = typer.Typer()
 
@@ -87,3 +87,28 @@ def compare(
         tabulate(table.header, table.rows, table.title + " (simulated data)" * opened.config.simulated)
     for number, footnote in enumerate(cells.footnotes, start=1):
         say(f"({number}) {footnote}")
+
+
+@app.command()
+def reproduce(
+    model: Model,
+    version: Annotated[str, typer.Option(metavar="V", help="A number or an alias.")] = "champion",
+    plant: PlantFolder = HERE,
+) -> None:
+    """Train a version again from its snapshot and settings, and compare the metrics."""
+    opened = open_plant(plant)
+    with progress() as show:
+        from forewarn.pipeline.control import version_of
+        from forewarn.pipeline.reproduce import reproduce
+
+        show("retrain", model)
+        result = reproduce(opened, model, version_of(opened, model, version))
+    tabulate(
+        ["metric", "registered", "now"],
+        [[name, f"{then:.4f}", f"{now:.4f}"] for name, (then, now) in result.metrics.items()],
+    )
+    if not result.matches:
+        raise ForewarnError(
+            f"The metrics differ.{'' if result.same_code else ' So does the code: see its tag `code`.'}"
+        )
+    say("The metrics match.")

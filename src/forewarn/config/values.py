@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 from pydantic_core import PydanticCustomError
 
 from forewarn.clock import instant, parse_duration
@@ -80,8 +80,12 @@ def _address(address: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Span = Annotated[int | timedelta, BeforeValidator(_span)]
+_AS_WRITTEN = PlainSerializer(
+    lambda span: f"{span.total_seconds():f}".rstrip("0").rstrip(".") + "s" if isinstance(span, timedelta) else span,
+    when_used="json",
+)
+Duration = Annotated[timedelta, BeforeValidator(_duration), _AS_WRITTEN]
+Span = Annotated[int | timedelta, BeforeValidator(_span), _AS_WRITTEN]
 """A number of steps, or a duration."""
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 Zone = Annotated[str, AfterValidator(_zone)]

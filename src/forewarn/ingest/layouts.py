@@ -15,7 +15,8 @@ from forewarn.config import EventLog, Machine, Source, code_key, name_key
 from forewarn.config.machines import Files, MaintenanceLog
 from forewarn.errors import BadFile, suggest
 from forewarn.ingest import limits
-from forewarn.ingest.numbers import BLANK, Cells
+from forewarn.ingest.numbers import BLANK, OUTAGE, Cells
+from forewarn.ingest.quality_flags import with_outages
 from forewarn.ingest.records import as_text, recoded, timed_records
 from forewarn.ingest.sheets import Sheet, read_sheet
 from forewarn.ingest.times import UNKNOWN, read_times
@@ -35,7 +36,7 @@ def read_file(name: str, content: bytes, source: Files, machine: Machine, plant_
     if isinstance(source, EventLog):
         readings.marks = _logged(sheet, times, source, zone)
     elif isinstance(source, Source):
-        readings.holds = source.layout == "long"
+        readings.holds, sheet = source.layout == "long", with_outages(sheet, source, machine.marks)
         columns = _long(sheet, source) if readings.holds else _wide(sheet, name)
         limits.check_sensors(len(columns))
         _sort_out(_respelled(columns, machine), readings, source, machine)
@@ -130,7 +131,7 @@ def _file_decimal(sensors: dict[str, Cells], source: Source) -> Callable[[], str
 
 
 def _marks(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints | None = None) -> pa.Table:
-    blank = set(BLANK) - {"none"}  # a fair name for a class
+    blank = {*BLANK, *OUTAGE} - {"none", "bad", "shutdown"}  # those are fair names for a class or an alarm
     values = recoded(cells, lambda text: "" if code_key(text) in blank else code_key(text))
     end = pa.nulls(len(times), pa.int64()) if ends is None else pa.array(ends, mask=ends == UNKNOWN)
     return pa.table([times, pa.repeat(column, len(times)), values, end], schema=MARKS)

@@ -1,5 +1,6 @@
 """A sheet's rows as this machine's records, in time order."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
@@ -51,7 +52,7 @@ def timed_records(sheet: Sheet, source: Files, zone: tzinfo) -> tuple[Sheet, Int
     if not np.array_equal(rows, np.arange(len(times))):
         sheet, times = sheet.take(rows), times[rows]
     if isinstance(source, Source) and source.layout == "wide":
-        _refuse_interleaved_machines(sheet, times)
+        _refuse_interleaved_machines(sheet, times, clock[0])
     return replace(sheet, flaws=sheet.flaws + flaws), times
 
 
@@ -87,7 +88,7 @@ def _refuse_named_machines(sheet: Sheet) -> None:
                 raise _several_machines(name, machines)
 
 
-def _refuse_interleaved_machines(sheet: Sheet, times: Ints) -> None:
+def _refuse_interleaved_machines(sheet: Sheet, times: Ints, clock: str) -> None:
     """Rows that keep sharing a time, and a column that tells them apart, are several machines."""
     moments = np.cumsum(np.diff(times, prepend=times[:1]) > 0)
     if len(times) < 4 or (sharing := len(times) / (moments[-1] + 1)) < 1.5:
@@ -96,6 +97,8 @@ def _refuse_interleaved_machines(sheet: Sheet, times: Ints) -> None:
         encoded = as_text(sheet.table[name]).combine_chunks().dictionary_encode()
         kinds = len(encoded.dictionary)
         if 1 < kinds <= 1.5 * sharing and len(np.unique(moments * kinds + encoded.indices)) > 0.99 * len(times):
+            if re.match(r"\d\d?:\d\d", encoded.dictionary[0].as_py()):
+                raise BadFile(f"its time of day is in `{name}`. Name both columns: `time: [{clock}, {name}]`.")
             raise _several_machines(name, encoded.dictionary.to_pylist())
 
 

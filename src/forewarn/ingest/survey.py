@@ -77,7 +77,7 @@ def _shape(sheet: Sheet) -> Survey:
     if not dates:
         raise BadFile("none of its columns holds times.")
     clocks = [name for name in names if _mostly(head[name], r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?")]
-    has_clock = not _mostly(head[dates[0]], r"[^:]{6,10}") or _mostly(head[dates[0]], r"[\d.]+")
+    has_clock = _mostly(head[dates[0]], r".*:.*|\d{5}[.,]\d+|\d{10,}([.,]\d+)?")
     name, value = (
         _named(names, pattern) for pattern in ("^(name|tag|tagname|sensor|variable|signal)$", "^(value|val)$")
     )

@@ -19,7 +19,7 @@ BOOSTING = {
     "max_depth": 4,
     "learning_rate": 0.15,
     "subsample": 0.7,
-    "colsample_bytree": 0.15,
+    "colsample_bynode": 0.2,
     "max_bin": 64,
 }
 

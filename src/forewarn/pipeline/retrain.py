@@ -18,6 +18,9 @@ from forewarn.registry.versions import Registry
 from forewarn.store.snapshot import Snapshot
 from forewarn_edge.grid import NEVER
 
+RECIPE = "recipe.json"
+"""Among a version's artifacts: with its snapshot, all that it takes to train it again."""
+
 
 class Study(Protocol):
     """One model's night, as each kind of detector does it. It touches neither the registry nor the disk."""
@@ -61,7 +64,7 @@ def retrain(
         ruling = study.rule(best, champion)
         for each in trained:
             submission = submit(study, each, trained, each is best)
-            submission.files["config.json"] = json.dumps(model.settings, indent=1).encode()
+            submission.files[f"config/{RECIPE}"] = _recipe(model, brief)
             version = registry.add(model.name, submission, lineage)
             ruling.challenger = version if each is best else ruling.challenger
         champion = champion or (best.bundle.onnx if ruling.decision == "promoted" else None)
@@ -81,6 +84,13 @@ def study_of(
     from forewarn.pipeline import forecast, forecast_dossier
 
     return forecast.Forecast(model, learning_history(snapshot, model), faulty), forecast_dossier.submission
+
+
+def _recipe(model: ModelSpec[Detector], brief: Brief) -> bytes:
+    machine = model.machine.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"notify"})
+    return json.dumps(
+        {"format": 1, "timezone": model.config.timezone, "machine": machine, "faulty": brief.faulty}, indent=1
+    ).encode()
 
 
 def _lineage(model: ModelSpec[Detector], snapshot: Snapshot, fingerprint: str) -> dict[str, str]:

@@ -1,0 +1,107 @@
+"""The agent: its size on disk, its memory, and its time for one reading."""
+
+import json
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+
+from benchmarks import plain
+from benchmarks.measure import Result, at_most, faster, timed
+from benchmarks.real import compressor_study, scratch
+from forewarn.release.channel import Channel
+from forewarn.release.keys import Keys
+from forewarn.simulate.compressor import compressor
+from forewarn_edge.agent.device import Device
+from forewarn_edge.agent.updates import Model, Release
+from forewarn_edge.agent.watch import Watch
+from forewarn_edge.manifest import Released
+
+READINGS = 1_000_000
+START = 1_600_000_020
+
+
+def run():
+    folder, table = scratch(), compressor(14, seed=101)
+    python = install(folder / "venv")
+    yield at_most(
+        "edge: installed size in MB",
+        sum(path.lstat().st_size for path in (folder / "venv").rglob("*")) / 1e6,
+        200,
+        digits=0,
+    )
+
+    study = compressor_study(table, candidates=["aldnet", "trees", "lstm"])
+    bundles = {each.name: each.bundle for each in study.train_all()}
+    records = table.drop(columns="timestamp").to_dict("records")
+    early, late = memory(python, folder, list(bundles.values()), records)
+    yield at_most("edge: MB of memory with ten models", late, 150, digits=0)
+    yield at_most(f"edge: memory after {READINGS:,} readings, over that after a tenth", late / early, 1.05)
+
+    X, y = study.truth.rows.matrix(study.selection.kept)[:3000], study.truth.y[:3000]
+    aldnet, lstm = plain.ALDNet().fit(X, y, epochs=1), plain.WindowLSTM(X.shape[1], 5)
+    window = torch.tensor(X[None, :100])
+    with torch.no_grad():
+        theirs = {
+            "aldnet": timed(lambda: aldnet.predict_mean_variance(X[:1]), 100)[0],
+            "lstm": timed(lambda: torch.stack([lstm(window) for _ in range(16)]).var(0), 10)[0],
+        }
+    for name, what in [("aldnet", "50 dropout passes"), ("lstm", "16 dropout passes")]:
+        yield faster(f"edge: one reading, `{name}`, {what}", latency(bundles[name], records), theirs[name], floor=20)
+    features = plain.rolling_features(table[study.selection.kept][:3000])
+    trees = plain.xgboost().fit(features, y)
+    alone = timed(lambda: trees.predict_proba(features[:1]), 200)[0]
+    yield Result(
+        "edge: one reading, `trees`",
+        f"{latency(bundles['trees'], records) * 1000:.2f} ms",
+        f"XGBoost, features not included: {alone * 1000:.2f} ms",
+    )
+
+
+def install(venv):
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], venv / "bin/python"
+    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, Path(__file__).parents[1] / "edge"], check=True)
+    return python
+
+
+def memory(python, folder, bundles, records):
+    versions = {f"compressor.model-{number}": number for number in range(10)}
+    # A trailing field that ONNX ignores makes each file its own, so that none is shared in memory.
+    manifest = Channel("releases", folder).publish(
+        versions,
+        lambda _, number: bundles[number % len(bundles)].onnx + bytes([0x32, 1, 48 + number]),
+        Keys(folder / "keys"),
+    )
+    Device(name="d", machines=["compressor"], releases=str(folder / "releases"), keys=manifest.keys).save(folder)
+    lines, sizes = [json.dumps(record)[1:] for record in records], []
+    with subprocess.Popen(
+        [python, "-m", "forewarn_edge", "run", "--replay", "-"],
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as agent:
+        for number in range(1, READINGS + 1):
+            agent.stdin.write(f'{{"timestamp": {START + 60 * number}, {lines[number % len(lines)]}\n')
+            if number % (READINGS // 10) == 0:
+                sizes.append(psutil.Process(agent.pid).memory_info().rss / 1e6)
+    return sizes[0], sizes[-1]
+
+
+def latency(bundle, records):
+    """From a parsed message to its events, one at a time, with a full past behind it."""
+    watch, numbers = Watch(allowance=0, live=False), count()
+    watch.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "compressor"), bundle)]))
+
+    def one():
+        number = next(numbers)
+        watch.offer("compressor", {"timestamp": START + 60 * number, **records[number]})
+        return list(watch.events())
+
+    return np.median([timed(one)[0] for _ in range(1500)][1000:])

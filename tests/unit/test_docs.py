@@ -1,0 +1,40 @@
+"""The manual keeps up with the product."""
+
+import re
+from pathlib import Path
+
+from typer.main import get_command
+
+from forewarn.cli import app
+from forewarn.config import Config, load_config
+
+ROOT = Path(__file__).parents[2]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def block(name, language):
+    return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+
+
+def test_every_key_is_documented():
+    schema = Config.model_json_schema()
+    keys = {key for section in [schema, *schema["$defs"].values()] for key in section.get("properties", {})}
+    assert keys - set(re.findall(r"\w+", page("config.md"))) == set()
+
+
+def test_every_command_and_option_is_documented():
+    lines = page("commands.md").splitlines()
+    for name, command in get_command(app).commands.items():
+        described = " ".join(line for line in lines if f"`forewarn {name}" in line)
+        options = {option for parameter in command.params for option in parameter.opts if option.startswith("--")}
+        assert described and [option for option in options - {"--plant"} if option not in described] == [], name
+
+
+def test_the_examples_run(tmp_path):
+    (tmp_path / "forewarn.yaml").write_text(block("config.md", "yaml"))
+    assert len(load_config(tmp_path / "forewarn.yaml").models) == 4
+    exec(block("commands.md", "python"), names := {})
+    assert names["variance"].shape == (2000,)
