@@ -79,6 +79,8 @@ FORMS = {
     "repeated header": HEADER + FIRST + HEADER + SECOND,
     "newest first": HEADER + SECOND + FIRST,
     "spaces": CLEAN.replace(",", ", "),
+    "typeset minus": CLEAN.replace("-0.5", "\u22120.5"),
+    "trailing minus": CLEAN.replace("-0.5", "0.5-"),
     "units in values": CLEAN.replace("7.25", "7.25 bar").replace("-0.5", "-0.5 bar"),
     "a text column": TABLE.assign(status="{ok}").to_csv(index=False),
     "offset": with_times("2026-03-14T14:00:00+01:00", "2026-03-14T13:01:00Z"),
@@ -231,6 +233,12 @@ def test_a_reading_that_its_quality_column_condemns_is_missing(header, flag, lay
         layout=layout,
     )
     np.testing.assert_array_equal(readings.sensors["flow"].values, [1, np.nan])
+
+
+def test_names_in_records_may_change_case_unless_both_report_together():
+    records = ["00,flow,1", "00,T,2", "00,t,3", "01,Flow,4"]
+    text = "timestamp,name,value\n" + "".join(f"2026-03-14 13:{record}\n" for record in records)
+    assert values(read(text, layout="long")) == {"flow": [1, 4], "T": [2], "t": [3]}
 
 
 def test_a_file_of_one_sensor_is_named_after_it():

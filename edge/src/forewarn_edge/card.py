@@ -1,6 +1,7 @@
 """What every bundle says about itself, and about how its machine's readings are to be understood."""
 
 import re
+import unicodedata
 from typing import Literal
 
 from pydantic import BaseModel
@@ -14,7 +15,7 @@ LARGEST = 1e30
 
 def name_key(name: str) -> str:
     """What two spellings of one column have in common: `Motor Current` is `motor_current`."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 class Wiring(BaseModel):

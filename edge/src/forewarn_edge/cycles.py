@@ -114,11 +114,13 @@ class Cutter(BaseModel):
     def _by_template(self, signal: Floats, earliest: int) -> tuple[Ints, int]:
         """The starts, and how many cycles' worth of activity between them matched nothing."""
         starts = matches(signal, np.array(self.template), earliest)[0]
-        covered = np.zeros(len(signal), bool)
-        covered[starts[:, None] + np.arange(self.length)] = True
-        rest = signal[~covered]
-        rest = rest[: len(rest) // self.length * self.length].reshape(-1, self.length)
-        return starts, int(np.count_nonzero(rest.std(axis=1) > np.std(self.template) / 2))
+        between = zip([0, *(starts + self.length)], [*starts, len(signal)], strict=True)
+        unmatched = [
+            signal[at : at + self.length]
+            for first, last in between
+            for at in range(first, last - self.length // 2, self.length)
+        ]
+        return starts, sum(bool(part.std() > np.std(self.template) / 2) for part in unmatched)
 
 
 def cleaned(places: Ints, values: Floats, span: float) -> tuple[Floats, Flags]:

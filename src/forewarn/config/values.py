@@ -45,6 +45,8 @@ def _duration(value: object) -> timedelta:
 
 
 def _span(value: object) -> int | timedelta:
+    if isinstance(value, str) and value.strip().isdecimal():
+        value = int(value)
     if not isinstance(value, int) or isinstance(value, bool):
         return _duration(value)
     if value < 1:

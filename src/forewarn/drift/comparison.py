@@ -42,6 +42,11 @@ class Comparison:
         )
         return reference, today
 
+    @property
+    def today(self) -> dict[str, Floats]:
+        """In time order."""
+        return {self.sensors[place]: self.days[-1].sample[:, place] for place in self.judged}
+
     @cached_property
     def thresholds(self) -> dict[str, float]:
         """Twice the furthest that any reference day lies from all of them, and more while they are few."""

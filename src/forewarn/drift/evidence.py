@@ -15,7 +15,7 @@ def drifted_sensors(
     from evidently.metrics import ValueDrift
 
     # Evidently puts names into a script and into Markdown as they are.
-    shown = {name: f"{place + 1}. {name.translate(_HARMLESS)}" for place, name in enumerate(thresholds)}
+    shown = {name: name.translate(_HARMLESS) for name in thresholds}
     definition = DataDefinition(numerical_columns=list(shown.values()))
     before, now = (
         Dataset.from_pandas(pd.DataFrame(each).rename(columns=shown), definition) for each in (reference, current)

@@ -49,9 +49,10 @@ def threshold_for(truth: Truth, scores: Floats, budget: float) -> float:
     """The loosest threshold that stays within a budget of false warnings per running day.
 
     The count on new days will differ by about its square root, so that much is kept in hand.
+    One is allowed where it can be afforded, or a single odd moment would set the threshold.
     """
     expected = budget * truth.running_days
-    allowed = max(0, expected - np.sqrt(expected))
+    allowed = max(expected >= 1.5, expected - np.sqrt(expected))
     levels = np.unique(scores[truth.judged & ~np.isnan(scores)]).astype(np.float64)
 
     def affordable(place: int) -> bool:

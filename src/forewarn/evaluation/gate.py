@@ -26,12 +26,12 @@ def lacks_skill(record: Record, naive: Record, budget: float) -> str | None:
     if record.events < 2:
         return f"had only {record.events} event{'s' * (record.events != 1)} to prove itself on"
     if record.caught < max(2, USEFUL_SHARE * record.events):
-        return f"caught only {record.caught} of {record.events} events"
+        return f"caught {f'only {record.caught}' if record.caught else 'none'} of {record.events} events"
     if stats.binom.sf(record.caught - 1, record.events, record.chance) > 5 * LUCK:
         return f"caught {record.caught} of {record.events} events, which as many random warnings might have"
     if record.caught <= naive.caught or record.average_precision <= naive.average_precision:
         return 'did no better than "as it is now"'
-    if record.false_warnings > stats.poisson.ppf(0.9, budget * record.running_days):
+    if record.false_warnings > stats.poisson.ppf(0.95, budget * record.running_days):
         return f"gave {record.false_per_day:.1f} false warnings a day, over the budget of {budget:g}"
     return None
 

@@ -37,7 +37,7 @@ def read_file(name: str, content: bytes, source: Files, machine: Machine, plant_
         readings.marks = _logged(sheet, times, source, zone)
     elif isinstance(source, Source):
         readings.holds, sheet = source.layout == "long", with_outages(sheet, source, machine.marks)
-        columns = _long(sheet, source) if readings.holds else _wide(sheet, name)
+        columns = _long(sheet, source, times) if readings.holds else _wide(sheet, name)
         limits.check_sensors(len(columns))
         _sort_out(_respelled(columns, machine), readings, source, machine)
     return readings
@@ -57,19 +57,23 @@ def _wide(sheet: Sheet, file: str) -> Columns:
     return columns
 
 
-def _long(sheet: Sheet, source: Source) -> Columns:
+def _long(sheet: Sheet, source: Source, times: Ints) -> Columns:
     encoded = as_text(sheet.table[sheet.find(source.name, "name")]).combine_chunks().dictionary_encode()
     limits.check_sensors(len(encoded.dictionary))
-    names, merged = np.unique([name.strip() for name in encoded.dictionary.to_pylist()], return_inverse=True)
-    which = merged.astype(np.int16)[encoded.indices.to_numpy()]
+    spellings, which = [name.strip() for name in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
+    first: dict[str, int] = {}
+    for place, name in enumerate(spellings):
+        twin = first.setdefault(name_key(name), place)
+        # `T` and `t` are two sensors if they ever report together. Otherwise one has changed its spelling.
+        if twin != place and not np.isin(times[which == place], times[which == twin]).any():
+            spellings[place] = spellings[twin]
+    names, merged = np.unique(spellings, return_inverse=True)
+    which = merged.astype(np.int16)[which]
     order = np.argsort(which, kind="stable")
     values = sheet.table[sheet.find(source.value, "value")].take(order)
     ends = np.cumsum(np.bincount(which, minlength=len(names))).tolist()
-    return {
-        str(name): (order[start:end], values[start:end])
-        for name, start, end in zip(names, [0, *ends], ends, strict=False)
-        if name
-    }
+    spans = zip(names.tolist(), [0, *ends], ends, strict=False)
+    return {name: (order[start:end], values[start:end]) for name, start, end in spans if name}
 
 
 def _respelled(columns: Columns, machine: Machine) -> Columns:

@@ -20,6 +20,8 @@ OUTAGE = ("bad", "bad input", "i/o timeout", "no data", "comm fail", "scan off",
 
 _COMMON_BLANKS = pa.array(["", "UNAVAILABLE", "NA", "N/A", "null", "NULL"])
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")
+_MINUS = re.compile(r"^(?:[\u2212\u2013](.*)|\(([\d.,]+)\)|([\d.,]+)-)$")
+"""As typeset, as accountants write it, and as some controllers do."""
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -89,7 +91,7 @@ class Cells:
     @cached_property
     def _distinct(self) -> tuple[list[str], Ints]:
         encoded = self.column.fill_null("").combine_chunks().dictionary_encode()
-        texts = [text.strip().casefold().replace("\u2212", "-") for text in encoded.dictionary.to_pylist()]
+        texts = [_MINUS.sub(r"-\1\2\3", text.strip().casefold()) for text in encoded.dictionary.to_pylist()]
         return texts, encoded.indices.to_numpy()
 
     @cached_property

@@ -32,7 +32,7 @@ def check_drift(plant: Plant, name: str, snapshot: Snapshot) -> Drift:
         written = []
 
         def drifted(comparison: Comparison) -> list[str]:
-            sensors, html = drifted_sensors(*comparison.profiles, comparison.thresholds)
+            sensors, html = drifted_sensors(comparison.profiles[0], comparison.today, comparison.thresholds)
             write_atomically(report, html.encode())
             written.append(report.relative_to(plant.reports).as_posix())
             return sensors

@@ -35,7 +35,7 @@ def _code(code: str) -> str:
 
 def _prose(sentence: str) -> Markup:
     """Sentences quote names and commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 @cache

@@ -19,7 +19,12 @@ machines:
     source: {url: "exports/embosser/*.csv.gz", layout: long}
     every: 1s
     detectors:
-      jam: {kind: fault_codes, column: alarm, codes: [2509, 2556, 2557, 2558, 2559], horizon: 10}
+      jam:
+        kind: fault_codes
+        column: alarm
+        codes: [2509, 2556, 2557, 2558, 2559]  # 2558 comes without any sign, so it should end as no_skill
+        horizon: 10
+        false_warnings_per_day: 6  # about as often as its commonest jam builds up and then does not come
   press:
     source: {url: "exports/press/*.parquet"}
     every: 10ms
