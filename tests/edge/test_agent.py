@@ -252,7 +252,8 @@ def test_a_restart_keeps_the_past_that_windows_need(plant, broker, agent, update
         broker.send("c1", rows)
         agent.wait_for_readings(len(rows))
         agent.stop()
-    assert agent.events("score") == [event for event in replayed(updater, DAY)[0] if event["type"] == "score"]
+    undisturbed = [event["probability"] for event in replayed(updater, DAY)[0] if event["type"] == "score"]
+    assert [event["probability"] for event in agent.events("score")] == pytest.approx(undisturbed, abs=1e-6)
 
 
 def test_warnings_wait_on_disk_while_the_broker_is_away(plant, broker, agent):

@@ -32,7 +32,7 @@ def test_the_embosser_at_the_papers_counts(tmp_path):
     source = {"url": "*.parquet", "layout": "long"}
     plant = make_plant(
         tmp_path,
-        {"e": {"source": source, "every": "1s", "detectors": {"jam": detector | {"false_warnings_per_day": 6}}}},
+        {"e": {"source": source, "every": "1s", "detectors": {"jam": detector | {"false_warnings_per_day": 10}}}},
     )
     summary = night(plant)
     assert [model["decision"] for model in summary["models"].values()] == [

@@ -79,7 +79,7 @@ def test_a_shutdown_of_two_weeks(plant):
 def test_an_operator_who_prevents_half_the_events(plant):
     table = days(START, START + 8).reset_index(drop=True)
     opens = np.flatnonzero(np.diff(table["BOV"] > 0, prepend=False))
-    acted = [(first, after) for first, after in zip(opens[::2], opens[1::2], strict=False) if after - first < 60][::2]
+    acted = [(first, after) for first, after in zip(opens[::2], opens[1::2], strict=False) if after - first < 60][1::2]
     for first, after in acted:
         table.loc[first:after, "BOV"] = 0
     log = pd.DataFrame(

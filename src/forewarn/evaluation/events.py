@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -48,20 +49,23 @@ def chance(truth: Truth, warning: Flags) -> float:
 def threshold_for(truth: Truth, scores: Floats, budget: float) -> float:
     """The loosest threshold that stays within a budget of false warnings per running day.
 
-    The count on new days will differ by about its square root, so that much is kept in hand.
-    One is allowed where it can be afforded, or a single odd moment would set the threshold.
+    The count on new days will differ by about its square root, so that much is kept in hand, unless it
+    costs dearly in events: over a few days, a couple of near misses would otherwise silence a good model.
     """
     expected = budget * truth.running_days
-    allowed = max(expected >= 1.5, expected - np.sqrt(expected))
     levels = np.unique(scores[truth.judged & ~np.isnan(scores)]).astype(np.float64)
+    # Half way between scores, so that none sits on a threshold; the last is above them all.
+    levels = np.concatenate([levels[:1], (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1e-6 * (1 + abs(levels[-1]))])
 
-    def affordable(place: int) -> bool:
-        return len(false_warnings(truth, warn(truth.rows, scores, levels[place], truth.horizon))) <= allowed
+    @cache
+    def outcome(place: int) -> Tally:
+        return tally(truth, warn(truth.rows, scores, levels[place], truth.horizon))
 
-    place = bisect_left(range(len(levels)), True, key=affordable)
-    # Half way to the next score down, so that no score sits on the threshold.
-    levels = np.concatenate([levels[:1], levels, levels[-1:] + 2e-6 * (1 + np.abs(levels[-1:]))])
-    return float(levels[place] + levels[place + 1]) / 2
+    def loosest(allowed: float) -> int:
+        return bisect_left(range(len(levels) - 1), True, key=lambda place: len(outcome(place).false) <= allowed)
+
+    options = [loosest(max(0, expected - np.sqrt(expected))), loosest(round(expected))]
+    return float(levels[max(options, key=lambda place: outcome(place).caught.sum() - len(outcome(place).false))])
 
 
 def _leads(truth: Truth, on: Ints, onsets: Ints) -> Ints:

@@ -85,7 +85,8 @@ def _unpack(packed: IO[bytes]) -> bytes:
 
 def _decode(content: bytes, encoding: str | None) -> str:
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1, steps=1).best()
+    readable = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=10, steps=1)
+    text = min(readable, key=lambda match: match.encoding != "utf_8", default=None)  # no other text is UTF-8 by luck
     if text is None:
         raise BadFile(f"it is not {encoding or 'UTF-8'} text. If it is text at all, set `encoding` on its source.")
     return str(text)

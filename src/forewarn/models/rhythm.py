@@ -71,7 +71,8 @@ def _template(signal: Floats, period: int) -> Floats:
     starts = np.maximum(typical + peaks[np.argsort(-edges[peaks])[:20]] - reach, 0)
     templates = [_averaged(signal, signal[start : start + length]) for start in [*starts, typical]]
     best = max(templates, key=lambda template: _agreement(signal, template))
-    still = int(np.argmax(np.abs(best - best[0]) > np.ptp(best) / 10))  # the wait belongs to the cycle before
+    moves = np.abs(np.diff(best))
+    still = int(np.argmax(moves >= moves.max() / 4))  # the wait belongs to the cycle before
     return _averaged(signal, np.append(best[still:], np.full(still, best[-1])))
 
 
