@@ -24,6 +24,7 @@ class Comparison:
     days: Sequence[Day]
     """All that are known, ending with today."""
     reference: Sequence[Day]
+    normal_since: int
 
     @cached_property
     def judged(self) -> list[int]:
@@ -72,37 +73,45 @@ class Comparison:
         for place in working:
             sensor, departure = self.sensors[place], departures.get(place)
             level = f"{self.days[-1].median[place]:.4g}, against a usual {np.nanmedian(self._pooled[:, place]):.4g}"
+            moved = self._unlike_any_day(place) and (sensor in drifted or departure is not None)
             if sensor in drifted and alone and self._in_another_unit(place):
                 yield sensor, "rescaled", f"reads around {level}, as if its unit or range had changed"
             elif departure and departure.follows and alone and departure.sudden:
                 way = f"{abs(departure.size) * self._scale[1][place]:.3g} {'high' if departure.size > 0 else 'low'}"
                 yield sensor, "out_of_step", f"reads about {way} for what the other sensors show"
-            elif (departure and alone and not departure.sudden) or (sensor not in drifted and self._creeps(place)):
+            elif (departure and departure.follows and alone) or (not moved and self._creeps(place)):
                 yield sensor, "creeping", f"has crept to around {level}"
-            elif departure or sensor in drifted:
+            elif moved:
                 yield sensor, "shifted", f"has moved to around {level}"
 
+    def _unlike_any_day(self, place: int) -> bool:
+        """A sensor that mostly rests has so small a deviation that one busy hour is a great distance."""
+        medians = np.array([day.median[place] for day in self.reference])
+        low, high = np.nanmin(medians), np.nanmax(medians)
+        margin = max((high - low) / 4, self._scale[1][place] / 2)
+        return not low - margin <= self.days[-1].median[place] <= high + margin
+
     def _in_another_unit(self, place: int) -> bool:
-        reference, today = (profile[self.sensors[place]] for profile in self.profiles)
-        reach = 2 * np.ptp(reference)
-        far = np.mean((today < reference[0] - reach) | (today > reference[-1] + reach)) > 0.25
-        factor = np.abs(today).mean() / np.abs(reference).mean()
-        return bool(far or not 0.2 < factor < 5)
+        """Far from all that it has read, or of another size than on any day of a sensor that keeps its size."""
+        reference, today = self._pooled[:, place], self.profiles[1][self.sensors[place]]
+        low, high = np.nanmin(reference), np.nanmax(reference)
+        far = np.mean((today < 2 * low - high) | (today > 2 * high - low)) > 0.1
+        sizes = np.array([np.abs(np.ma.masked_invalid(day.sample[:, place])).filled(0).mean() for day in self.reference])
+        steady = sizes.max() < 5 * sizes.min()
+        return bool(steady and (far or not sizes.min() / 4 < np.abs(today).mean() < sizes.max() * 4))
 
     def _creeps(self, place: int) -> bool:
         """The reference moves on each night and would follow a slow change, so look back to the oldest days."""
-        if len(self.days) < 3 * CREEP_DAYS:
+        days = [day for day in self.days if day.end >= self.normal_since]
+        if len(days) < 3 * CREEP_DAYS:
             return False
-        oldest = min(len(self.days) - CREEP_DAYS, 2 * CREEP_DAYS)
-        medians = np.array([day.median[place] for day in self.days])
-        then, now = medians[:oldest], medians[-CREEP_DAYS:]
-        spread = np.concatenate([day.sample[:, place] for day in self.days[:oldest]])
+        oldest = days[: 2 * CREEP_DAYS]
+        then, now = (np.array([day.median[place] for day in some]) for some in (oldest, days[-CREEP_DAYS:]))
         if np.isnan(then).any() or np.isnan(now).any():
             return False
-        moved = abs(np.median(now) - np.median(then))
-        return bool(
-            moved > max(1.5 * np.nanstd(spread), 3 * then.std()) and (now.min() > then.max() or now.max() < then.min())
-        )
+        spread = np.nanstd(np.concatenate([day.sample[:, place] for day in oldest]))
+        moved = abs(np.median(now) - np.median(then)) > max(1.5 * spread, 3 * then.std())
+        return bool(moved and (now.min() > then.max() or now.max() < then.min()))
 
     def _standard(self, day: Day) -> Floats:
         mean, deviation = self._scale

@@ -20,19 +20,22 @@ def silent_or_frozen(sensor: str, today: Day, past: Sequence[Day]) -> tuple[Symp
     if length >= min(SHORTEST, len(readings)) and _beyond(length, len(readings), [np.isnan(day) for day in before]):
         return "dead", f"gave no reading for {spell_duration(length * today.rows.every)}"
     length, end = _longest(np.diff(readings) == 0)
-    if length >= SHORTEST and _beyond(length, len(readings) - 1, [np.diff(day) == 0 for day in before]):
+    repeats = [np.diff(day) == 0 for day in before]
+    # A setting, or an axis at rest, can hold still for hours. Only a restless sensor is stuck after less than a day.
+    restless = np.median([day.mean() for day in repeats]) < 0.8
+    if length >= SHORTEST and (restless or length == len(readings) - 1) and _beyond(length, len(readings) - 1, repeats):
         rests_there = np.mean(np.concatenate(before) == readings[end]) > 0.2  # a closed valve is not stuck
         if not rests_there:
-            return ("stuck", f"was stuck at {readings[end]:g} for {spell_duration((length + 1) * today.rows.every)}")
+            return "stuck", f"was stuck at {readings[end]:g} for {spell_duration((length + 1) * today.rows.every)}"
     return None
 
 
 def _beyond(length: int, out_of: int, past: Sequence[Flags]) -> bool:
-    """A whole day cannot be three times anything long, so it only has to be unlike every day before."""
-    longest = [_longest(flags)[0] for flags in past]
+    """Three times the longest run before or, for a day that is shorter than most, three times the share."""
+    longest = [(_longest(flags)[0], len(flags)) for flags in past]
     if length == out_of:
-        return all(run < 0.6 * len(flags) for run, flags in zip(longest, past, strict=True))
-    return length > max(3 * max(longest), out_of / 24)
+        return all(3 * run < rows for run, rows in longest)
+    return length > max(3 * max(longest)[0], out_of / 12)
 
 
 def _longest(flags: Flags) -> tuple[int, int]:

@@ -45,7 +45,7 @@ class Departure:
     """In deviations of the sensor; negative if it reads low."""
     sudden: bool
     follows: bool
-    """Whether it used to follow the others closely. If not, it may simply have changed."""
+    """Whether it used to follow the others closely, on every day. If not, it may simply have changed."""
 
 
 def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensors: list[int]) -> dict[int, Departure]:
@@ -66,6 +66,6 @@ def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensor
             break
         before = relations.departures(yesterday)[1][worst]
         size = float(np.copysign(spread[worst], mean[worst]))
-        follows = relations.unexplained[worst] < 1 - FOLLOWS
+        follows = relations.unexplained[worst] < 1 - FOLLOWS and usual_spread[worst] < LEAST
         named[left[worst]] = Departure(size, sudden=bool(spread[worst] > 1.6 * before), follows=bool(follows))
     return named

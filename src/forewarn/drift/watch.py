@@ -36,14 +36,14 @@ class Watch(Memory):
             self.accept()
         self.newest, standing = newest, {finding.sensor: finding for finding in self.drift.findings}
         watched = {name: values for name, values in rows.sensors.items() if "counter" not in (useless(values) or "")}
-        days = [day for day in Day.all_of(replace(rows, sensors=watched), running) if day.end >= self.normal_since]
+        days = Day.all_of(replace(rows, sensors=watched), running)
         # While something stands, the reference stays where it was, or it would swallow the change.
         before = min((finding.found for finding in standing.values()), default=newest) - DAY
         reference = [day for day in days if day.end <= before][-REFERENCE_DAYS:]
         if not watched or len(reference) < FEWEST_DAYS_FOR_OUTAGES or days[-1].end != newest:
             self.drift = _drift(list(standing.values()), newest, "too_little_data")
             return
-        comparison = Comparison(list(watched), days, reference)
+        comparison = Comparison(list(watched), days, reference, self.normal_since)
         symptoms = list(comparison.outages())
         if enough := len(reference) >= FEWEST_DAYS and bool(comparison.judged):
             symptoms += comparison.changes(drifted(comparison), [sensor for sensor, *_ in symptoms])
