@@ -9,7 +9,7 @@ from benchmarks.real import compressor_study
 from forewarn.models import UEDSM, ALDNet
 from forewarn.simulate.compressor import compressor
 
-SEEDS = (101, 102, 103)
+SEEDS = (101, 102, 103, 104, 105)
 
 
 def fit(X, y, seed):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -251,6 +252,21 @@ def test_forewarn_neither_shows_in_nor_commits_to_the_users_repository(plant):
     before = git("status", "--porcelain")
     assert not intake(plant).failures
     assert (git("status", "--porcelain"), git("rev-list", "--all")) == (before, "")
+
+
+def test_a_bucket_that_pages_its_listing_and_fails_half_way_loses_nothing(tmp_path, bucket, monkeypatch):
+    bucket.pipe({f"plant/m/{number:04}.txt": b"" for number in range(1000)})
+    bucket.pipe({f"plant/m/z{day}.csv": f"timestamp,BOV\n2026-03-0{day} 00:00,{day}\n".encode() for day in (1, 2, 3)})
+    plant, read, tries = make_plant(tmp_path, {"m": {"source": {"url": "s3://plant/m/*.csv"}}}), Location.read, count()
+
+    def flaky(self, file):
+        if next(tries) == 1:
+            raise ConnectionError("reset")
+        return read(self, file)
+
+    monkeypatch.setattr(Location, "read", flaky)
+    assert [len(intake(plant).failures) for _ in range(2)] == [1, 0]
+    assert (exported(plant)["BOV"].tolist(), next(tries)) == ([1, 2, 3], 4)
 
 
 def test_a_source_may_be_a_folder_that_holds_the_plant(tmp_path):

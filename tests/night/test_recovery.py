@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from forewarn.pipeline import review
+from forewarn.pipeline import drift, review
 from forewarn.pipeline.night import STEPS
 from forewarn.pipeline.records import history_of
 from forewarn.pipeline.release import channel_of
@@ -100,6 +100,15 @@ def test_a_registry_that_is_down_is_mailed_about(tmp_path, undisturbed, monkeypa
             "The retrain step of c1.leak failed: ConnectionError: refused"
         ]
     assert outbox(plant)[0]["Subject"].startswith("Action needed: c1 failed")
+    night(plant)
+    assert state(plant) == undisturbed
+
+
+def test_a_drift_check_that_fails_decides_nothing(tmp_path, undisturbed, monkeypatch):
+    plant = compressor_plant(tmp_path, DAYS)
+    with monkeypatch.context() as patch:
+        patch.setattr(drift, "drifted_sensors", lambda *_: 1 / 0)
+        assert night(plant)["models"]["c1.leak"]["champion"] is None
     night(plant)
     assert state(plant) == undisturbed
 

@@ -153,7 +153,7 @@ def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slic
     """Cut positions into runs that fit a cache: each run, the rows that it needs, and its places there."""
     start, size = 0, max(size, 4 * context)
     while start < len(at):
-        stop = int(np.searchsorted(at, at[start] + size))
+        stop = int(at.searchsorted(at[start] + size))
         first = rows.position(rows.steps[at[start]] - context - 2 * rows.stale_after)
         yield slice(start, stop), rows[first : at[stop - 1] + 1], at[start:stop] - first
         start = stop
@@ -179,7 +179,7 @@ def lay_out(rows: Rows, padding: int, align: int = 1) -> tuple[Ints, Ints]:
 
 def _pick(values: Floats, places: Ints) -> Floats:
     """Columns by place; -1 is NaN."""
-    if places[0] >= 0 and (np.diff(places) == 1).all():
+    if places[0] >= 0 and places[-1] - places[0] == len(places) - 1 and (places[1:] > places[:-1]).all():
         return values[:, places[0] : places[-1] + 1]
     picked = values.take(places, axis=1)
     picked[:, places < 0] = np.nan

@@ -1,7 +1,7 @@
 """The time grid. A step is a whole number of `every` since 1970, so all parties agree on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -42,7 +42,7 @@ class Rows:
 
     def __getitem__(self, part: slice) -> Self:
         sensors = {name: values[part] for name, values in self.sensors.items()}
-        return replace(self, steps=self.steps[part], sensors=sensors)
+        return type(self)(self.steps[part], sensors, self.every, self.stale_after)
 
     @property
     def times(self) -> NDArray[np.datetime64]:
@@ -51,11 +51,13 @@ class Rows:
     @cached_property
     def stretch_start(self) -> Ints:
         """For each row, the first row since the last gap."""
-        return latest(np.diff(self.steps, prepend=-NEVER) > self.stale_after)
+        begins = np.ones(len(self), bool)
+        begins[1:] = self.steps[1:] - self.steps[:-1] > self.stale_after
+        return latest(begins)
 
     def position(self, step: int) -> int:
         """The first row at or after a step."""
-        return int(np.searchsorted(self.steps, step))
+        return int(self.steps.searchsorted(step))
 
     def steps_since(self, flags: Flags) -> Ints:
         """For each row, the steps since the last flagged row; NEVER if none has come since the last gap."""
@@ -72,7 +74,7 @@ class Rows:
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Held sensors side by side, each contiguous in memory."""
-        matrix = np.empty((len(names), len(self)), np.float32)
-        for column, name in zip(matrix, names, strict=True):
-            column[:] = self.held(name)
+        matrix = np.array([self.sensors[name] for name in names], np.float32)
+        for place in np.flatnonzero(np.isnan(matrix).any(axis=1)):
+            matrix[place] = self.held(names[place])
         return matrix.T

@@ -168,8 +168,10 @@ class ALDNet(ClassifierMixin, BaseEstimator):
         return [(weight.detach().numpy(), bias.detach().numpy()) for weight, bias in layers], curve
 
     def _masks(self, count: int, random: np.random.Generator) -> list[Floats]:
-        keep = np.float32(1 - self.dropout)
-        return [(random.random((count, size), np.float32) < keep) / keep for size in self.hidden_layer_sizes]
+        """Each unit is dropped in exactly its share of them, so the mean of a few passes is not lopsided."""
+        kept = np.arange(count) >= min(round(self.dropout * count), count - 1)
+        scaled = (kept / kept.mean()).astype(np.float32)
+        return [random.permuted(np.tile(scaled[:, None], size), axis=0) for size in self.hidden_layer_sizes]
 
     @property
     def _onnx(self) -> bytes:

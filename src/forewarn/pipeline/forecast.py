@@ -191,11 +191,8 @@ class Forecast:
 
     def _obsolete(self, champion: Bundle) -> str | None:
         card, machine = champion.card, self.model.machine
-        if (card.wiring.every, card.horizon, card.running_when) != (
-            machine.step,
-            self.model.horizon,
-            self.history.running_when,
-        ):
+        now = machine.step, self.model.horizon, self.history.running_when
+        if (card.wiring.every, card.horizon, card.running_when) != now:
             return "`every`, `horizon` or `running_when` has changed"
         if machine.learn_since and card.learned_until < instant(machine.learn_since, self.model.zone):
             return "it is from before `learn_since`"

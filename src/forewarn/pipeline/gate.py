@@ -25,22 +25,22 @@ def gate(plant: Plant, night: Night) -> None:
             history, model = history_of(plant, name), plant.config.model(name)
             if history.last_night and history.last_night.fingerprint == ruling.fingerprint:
                 continue
-            ruling = _decide(ruling, model, night.drifts.get(model.machine_name), history)
+            if model.machine_name not in night.drifts:
+                continue  # nothing is decided until the sensors can be checked; the next run tries again
+            ruling = _decide(ruling, model, night.drifts[model.machine_name], history)
             champion = ruling.challenger if ruling.decision == "promoted" else history.champion
             history.append(Entry(model=name, champion=champion, ruling=ruling))
 
 
-def _decide(ruling: Ruling, model: ModelSpec[Detector], drift: Drift | None, history: History) -> Ruling:
+def _decide(ruling: Ruling, model: ModelSpec[Detector], drift: Drift, history: History) -> Ruling:
     def instead(decision: str, reason: str) -> Ruling:
         return ruling.model_copy(update={"decision": decision, "reason": f"{reason} {ruling.reason}"})
 
-    if drift and drift.holding and ruling.challenger:
+    if drift.holding and ruling.challenger:
         sensors = ", ".join(f"`{sensor}`" for sensor in drift.holding)
         return instead("held", f"Nothing is promoted while {sensors} looks faulty.")
     if ruling.decision != "promoted":
         return ruling
-    if drift is None:
-        return instead("held", "Nothing is promoted until the sensors can be checked.")
     if ruling.against != history.champion:
         return instead("kept", "The champion was changed by hand during training.")
     if history.is_rolled_back:

@@ -91,8 +91,12 @@ def _model(plant: Plant, name: str, night: Night, told: Told) -> ModelNews:
     history = history_of(plant, name)
     untold = [entry.ruling for entry in history.entries[told.entries.get(name, 0) :] if entry.action == "night"]
     promotions = [each for each in untold if each.decision == "promoted" and each.challenger == history.champion]
-    ruling = next(reversed(promotions or untold), night.rulings.get(name))
-    if ruling is None or (not untold and ruling.decision != "unchanged"):
+    tonight, last = night.rulings.get(name), history.last_night
+    if untold:
+        ruling = (promotions or untold)[-1]
+    elif tonight and last and tonight.fingerprint == last.fingerprint:
+        ruling = tonight if tonight.decision == "unchanged" else last  # the latter when this step is tried again
+    else:
         ruling = Ruling(decision="unchanged", reason="No decision could be made tonight; the problems say why.")
     return ModelNews(name, ruling, history.champion, history.challenger, history.standing)
 

@@ -38,12 +38,12 @@ def report(plant: Plant, night: Night) -> Summary:
             for machine in digest.machines:
                 now.machines[machine.name] = now.machine(machine.name).model_copy(update={"status": machine.status})
             now.save(Told.path(plant))
-        commit(plant, f"Night of {now.date}")
         if server := plant.config.email.smtp:
             try:
                 summary.mail = send_waiting(plant.store / "unsent", server)
             except ForewarnError as error:
                 summary.mail, summary.mail_error = [], str(error)
+        commit(plant, f"Night of {now.date}")
         return summary
 
 

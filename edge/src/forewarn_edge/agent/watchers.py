@@ -44,11 +44,10 @@ class Watcher:
         first = len(rows) - feed.fresh
         scores, blind = bundle.score(rows, slice(first, None)), _missing(rows, first)
         # A warning is given even with a sensor missing. Only "all is well" is withheld.
-        states = np.select(
-            [scores.warning, blind.any(axis=1), np.isnan(scores.probability)], [WARNING, CANNOT_JUDGE, STOPPED], CLEAR
-        )
-        restarts = np.diff(rows.steps[first:], prepend=self._step) > rows.stale_after
-        changes = (states != np.append(self.state, states[:-1])) | (restarts & scores.warning)
+        quiet = np.where(blind.any(axis=1), CANNOT_JUDGE, np.where(np.isnan(scores.probability), STOPPED, CLEAR))
+        states, steps = np.where(scores.warning, WARNING, quiet), rows.steps[first:]
+        after_gap = steps - np.concatenate([[self._step], steps[:-1]]) > rows.stale_after
+        changes = (states != np.concatenate([[self.state], states[:-1]])) | (after_gap & scores.warning)
         changes[0] |= not self._told
         for row in range(feed.fresh) if with_scores else np.flatnonzero(changes).tolist():
             event: Event = {"time": _spelled(rows.steps[first + row], rows.every)}
