@@ -1,5 +1,6 @@
 """Quality on real alarms. Models see only rows before a fixed time, and are scored on all rows after it."""
 
+import sys
 from dataclasses import replace
 from datetime import UTC
 
@@ -40,6 +41,7 @@ def case(machine, code, cut):
         probability = {each.name: each.bundle.score(whole.rows, later).probability for each in trained}
         scores["lstm"].append(probability["lstm"])
         scores["default"].append(probability[study.best(trained).name])
+        print(name, f"seed {seed}:", study.rule(study.best(trained), None).reason, file=sys.stderr)
     features = plain.rolling_features(pd.DataFrame({name: whole.rows.sensors[name] for name in study.selection.kept}))
     train = (study.whole_lesson if study.events_are_few else study.lesson).examples
     peer = plain.xgboost().fit(features[train], whole.y[train]).predict_proba(features[later])[:, 1]

@@ -75,6 +75,6 @@ class Rows:
     def matrix(self, names: Sequence[str]) -> Floats:
         """Held sensors side by side, each contiguous in memory."""
         matrix = np.array([self.sensors[name] for name in names], np.float32)
-        for place in np.flatnonzero(np.isnan(matrix).any(axis=1)):
+        for place in np.flatnonzero(np.isnan(matrix).any(axis=1)).tolist():
             matrix[place] = self.held(names[place])
         return matrix.T

@@ -96,9 +96,7 @@ class Comparison:
         reference, today = self._pooled[:, place], self.profiles[1][self.sensors[place]]
         low, high = np.nanmin(reference), np.nanmax(reference)
         far = np.mean((today < 2 * low - high) | (today > 2 * high - low)) > 0.1
-        sizes = np.array(
-            [np.abs(np.ma.masked_invalid(day.sample[:, place])).filled(0).mean() for day in self.reference]
-        )
+        sizes = np.array([np.abs(np.nan_to_num(day.sample[:, place])).mean() for day in self.reference])
         steady = sizes.max() < 5 * sizes.min()
         return bool(steady and (far or not sizes.min() / 4 < np.abs(today).mean() < sizes.max() * 4))
 
