@@ -79,6 +79,7 @@ def memory(python, folder, bundles, records):
     )
     Device(name="d", machines=["compressor"], releases=str(folder / "releases"), keys=manifest.keys).save(folder)
     lines, sizes = [json.dumps(record)[1:] for record in records], []
+    quiet = int(np.argmax([record["IGV"] for record in records]))
     with subprocess.Popen(
         [python, "-m", "forewarn_edge", "run", "--replay", "-"],
         cwd=folder,
@@ -88,7 +89,10 @@ def memory(python, folder, bundles, records):
         text=True,
     ) as agent:
         for number in range(1, READINGS + 1):
-            agent.stdin.write(f'{{"timestamp": {START + 60 * number}, {lines[number % len(lines)]}\n')
+            # Two real weeks, and then one quiet row over and over: explaining a warning takes longest by far.
+            agent.stdin.write(
+                f'{{"timestamp": {START + 60 * number}, {lines[number if number < len(lines) else quiet]}\n'
+            )
             if number % (READINGS // 10) == 0:
                 sizes.append(psutil.Process(agent.pid).memory_info().rss / 1e6)
     return sizes[0], sizes[-1]

@@ -55,6 +55,8 @@ class Readings:
     lines: Ints
     holds: bool = False
     """Whether a value stands until the next one."""
+    is_partial: bool = False
+    """Whether the machine's other columns are rightly in other files."""
     sensors: dict[str, Series] = field(default_factory=dict)
     marks: pa.Table = field(default_factory=MARKS.empty_table)
     columns: list[str] = field(default_factory=list)
@@ -62,6 +64,11 @@ class Readings:
     """Those that can cost the file."""
     blemishes: list[Flaw] = field(default_factory=list)
     """Those that are only counted."""
+
+    @property
+    def fatal_flaw(self) -> Flaw | None:
+        """In change-only data, a sensor's only record of the day may be a bad one."""
+        return next((flaw for flaw in self.flaws if flaw.is_fatal and (flaw.count > 3 or not self.holds)), None)
 
     @property
     def size(self) -> int:

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from forewarn.ingest.listing import Location
 from forewarn.pipeline import tables
+from forewarn.pipeline.snapshot import open_snapshot
 from plants import exported, intake, make_plant
 
 MACHINE = {"source": {"url": "in/*"}, "sensors": {"BOV": {"min": 0, "max": 100}}}
@@ -96,12 +97,12 @@ def test_where_files_overlap_the_later_one_wins(plant):
     ("start", "values", "expected"),
     [
         ("2026-03-01 00:00", [1, 20], [1, 20]),
-        ("2026-03-01 00:01", [2, 3], [2, 3]),
+        ("2026-03-01 00:01", [2, 3], [1, 2, 3]),
         ("2026-03-05 00:00", [1, 2, 3], [1, 2, 3]),
         ("2026-03-01 00:02", [3, 4], [1, 2, 3, 4]),
         ("2026-02-01 00:00", [7], [7, 1, 2, 3]),
     ],
-    ids=["corrected", "trimmed", "wrongly dated", "rolled on", "overwritten with another day"],
+    ids=["corrected", "aged out", "wrongly dated", "rolled on", "overwritten with another day"],
 )
 def test_a_changed_file_replaces_what_it_corrects_and_nothing_more(plant, start, values, expected):
     write(plant, "latest.csv", "2026-03-01", [1, 2, 3])
@@ -173,6 +174,22 @@ def test_a_file_without_a_column_that_a_detector_needs_is_set_aside(plant):
         make_plant(plant.root, {"m": MACHINE | {"detectors": {"leak": {"kind": "blow_off"}}}})
     ).problems_of("m")
     assert problem.startswith("in/a.csv was set aside: it has no column `IGV`.")
+
+
+def test_a_detectors_sensors_may_each_have_their_own_file(plant):
+    for sensor, values in [("BOV", [0, 5, 0]), ("IGV", [20, 20, 20])]:
+        table = pd.DataFrame({"timestamp": pd.date_range("2026-03-01", periods=3, freq="min"), "Value": values})
+        table.to_csv(plant.root / f"in/{sensor}.csv", index=False)
+    intake(make_plant(plant.root, {"m": MACHINE | {"detectors": {"leak": {"kind": "blow_off", "horizon": 1}}}}))
+    assert exported(plant)["label:m.leak"].fillna(-1).tolist() == [1, 0, -1]
+
+
+def test_a_value_from_before_the_days_that_are_read_still_holds(plant):
+    lines = ["01T00:00,a,1", "01T00:00,b,5", "02T00:00,a,2", "03T00:00,b,6", "03T00:01,b,7"]
+    (plant.root / "in/a.csv").write_text("timestamp,name,value\n" + "".join(f"2026-03-{line}\n" for line in lines))
+    plant = make_plant(plant.root, {"m": {"source": LONG["source"]}})
+    rows = open_snapshot(plant, intake(plant).snapshot).rows("m", since=pd.Timestamp("2026-03-03").value)
+    assert {name: values.tolist() for name, values in rows.sensors.items()} == {"a": [2, 2], "b": [6, 7]}
 
 
 def test_headers_may_change_case_and_columns_come_and_go(plant):

@@ -79,6 +79,16 @@ def test_a_lasting_fault_is_one_finding_that_holds_for_a_while_and_then_is_norma
     assert [bool(drift.holding) for drift in drifts] == [True, True, False, False]
 
 
+def test_days_that_arrive_together_do_not_hide_a_dead_sensor():
+    assert named(nights(spoiled("oil_temperature", lambda values: np.nan), [20, 23])[1]) == {"oil_temperature": "dead"}
+
+
+def test_an_old_finding_expires_without_a_newer_one():
+    table = spoiled("oil_temperature", lambda values: np.nan)
+    table.loc[33 * DAY :, "supply_voltage"] = np.nan
+    assert nights(table, [21, 34, 35])[-1].holding == ["supply_voltage"]
+
+
 def test_an_accepted_change_is_the_new_normal():
     table, watch = spoiled("cooling_water_out", lambda values: values + 3), Watch()
     nights(table, [21], watch)

@@ -75,6 +75,12 @@ def test_a_standing_or_flickering_alarm_is_one_event():
     assert truth.onsets.tolist() == [3, 16]
 
 
+def test_an_absent_row_does_not_hide_a_fault():
+    rows, episodes = plain_rows([0, 1, 3, 4, 6]), Episodes(*np.array([[4], [5]]) * MINUTE)
+    truth = fault_codes(rows, episodes, np.ones(5, bool), horizon=3, merge_within=3)
+    np.testing.assert_array_equal(truth.y, [0, 1, 1, np.nan, np.nan])
+
+
 def test_no_label_reaches_across_a_gap():
     rows = plain_rows([0, 1, 2, 3, 50, 51, 52])
     truth = fault_codes(rows, Episodes(*np.array([[50], [51]]) * MINUTE), np.ones(7, bool), horizon=2, merge_within=2)

@@ -84,6 +84,8 @@ FORMS = {
     "units in values": CLEAN.replace("7.25", "7.25 bar").replace("-0.5", "-0.5 bar"),
     "a text column": TABLE.assign(status="{ok}").to_csv(index=False),
     "offset": with_times("2026-03-14T14:00:00+01:00", "2026-03-14T13:01:00Z"),
+    "compact offset": with_times("20260314T140000+0100", "20260314T140100+0100"),
+    "named offset": with_times("2026-03-14 15:00:00 UTC+02:00", "2026-03-14 08:01:00 GMT-5"),
     "day first": with_times("14/03/2026 13:00", "14/03/2026 13:01"),
     "dots": with_times("14.03.26 13:00:00", "14.03.26 13:01:00"),
     "month first, twelve hours": with_times("3/14/2026 1:00:00 PM", "3/14/2026 1:01:00 PM"),
@@ -102,6 +104,8 @@ FORMATS = {
     "days.zip": zipped(a=HEADER + FIRST, b=HEADER + SECOND),
     "day.parquet": TABLE.to_parquet(),
     "indexed.parquet": TABLE.set_index("timestamp").tz_localize("UTC").tz_convert(BERLIN).to_parquet(),
+    "opaque.parquet": TABLE.assign(id=[b"\xff", b"\xfe"], tags=[[1], []]).to_parquet(),
+    "epoch.parquet": TABLE.assign(timestamp=[1773493200000.0, 1773493260000.0]).to_parquet(),
     "day.xlsx": workbook(),
     "day.json": json.dumps(RECORDS, indent=1),
     "wrapped.json": json.dumps({"machine": "c1", "records": RECORDS}),
@@ -173,13 +177,16 @@ def test_what_is_ambiguous_is_refused_with_the_key_that_settles_it(content, caus
     [
         ("a.csv", b"", "empty"),
         ("a.csv", HEADER, "no rows"),
+        ("a.csv", CLEAN.replace("1200.5", '"oops') + SECOND * 3, "never closed"),
+        ("a.csv", with_times("2026-03-14 13:00 EST", "2026-03-14 13:01 EST"), "abbreviation"),
+        ("a.csv", with_times("26-03-14 13:00", "26-03-14 13:01"), "year first or last"),
         ("a.csv", bytes(range(256)) * 9, "text|no table"),
         ("a.csv", CLEAN.replace("flow", "pressure"), "2 columns are called `pressure`"),
         ("a.csv", CLEAN.replace(".", ","), "header has 3 columns"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "damaged"),
         ("a.parquet", TABLE.to_parquet()[:-20], "damaged"),
         ("a.xlsx", CLEAN, "damaged"),
-        ("a.jsonl", '{"timestamp": 1}\n{"timest', "not JSON"),
+        ("a.jsonl", '{"timest\n{"timestamp": 1}', "not JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -241,9 +248,23 @@ def test_names_in_records_may_change_case_unless_both_report_together():
     assert values(read(text, layout="long")) == {"flow": [1, 4], "T": [2], "t": [3]}
 
 
-def test_a_file_of_one_sensor_is_named_after_it():
+@pytest.mark.parametrize(
+    ("file", "sensor"),
+    [
+        ("logs/PT1001_2026-03-14.csv", "PT1001"),
+        ("TT_100234.csv", "TT_100234"),
+        ("Line1.Temp_14-03-2026.CSV", "Line1.Temp"),
+        ("20260314_p.csv", "p"),
+    ],
+)
+def test_a_file_of_one_sensor_is_named_after_it(file, sensor):
     text = "timestamp,Value (mbar)\n2026-03-14 13:00,7070.0 mbar\n"
-    assert values(read(text, "logs/Outlet2_2026-03-14.csv")) == {"Outlet2": [7070]}
+    assert values(read(text, file)) == {sensor: [7070]}
+    assert set(values(read(zipped(a=text, b=text), "both.zip"))) == {"a", "b"}
+
+
+def test_a_version_number_does_not_turn_decimals_into_thousands():
+    assert values(read("timestamp,firmware,p\n2026-03-14 13:00,1.2.3,7.250\n"))["p"] == [7.25]
 
 
 def test_real_exports_are_read(real_data):

@@ -32,13 +32,15 @@ class Watch(Memory):
                 Drift(verdict="stable"),
                 -NEVER if self.normal_since > newest else self.normal_since,
             )
-        if any(newest - finding.found >= STAND for finding in self.drift.findings):
-            self.accept()
-        self.newest, standing = newest, {finding.sensor: finding for finding in self.drift.findings}
+        standing = {each.sensor: each for each in self.drift.findings if newest - each.found < STAND}
+        expired = [each.found + DAY // 2 for each in self.drift.findings if each.sensor not in standing]
+        judged_until, self.newest, self.normal_since = self.newest, newest, max([self.normal_since, *expired])
         watched = {name: values for name, values in rows.sensors.items() if "counter" not in (useless(values) or "")}
         days = Day.all_of(replace(rows, sensors=watched), running)
         # While something stands, the reference stays where it was, or it would swallow the change.
         before = min((finding.found for finding in standing.values()), default=newest) - DAY
+        if sum(day.end <= judged_until for day in days) >= FEWEST_DAYS:
+            before = min(before, judged_until)  # days that arrived together have not been judged either
         reference = [day for day in days if day.end <= before][-REFERENCE_DAYS:]
         if not watched or len(reference) < FEWEST_DAYS_FOR_OUTAGES or days[-1].end != newest:
             self.drift = _drift(list(standing.values()), newest, "too_little_data")

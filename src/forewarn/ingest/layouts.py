@@ -1,11 +1,8 @@
 """From a sheet to readings: wide (a column per sensor), long (a record per change) or an alarm log."""
 
-import re
-from collections import Counter
 from collections.abc import Callable
 from datetime import tzinfo
 from functools import cache
-from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +15,7 @@ from forewarn.ingest import limits
 from forewarn.ingest.numbers import BLANK, OUTAGE, Cells
 from forewarn.ingest.quality_flags import with_outages
 from forewarn.ingest.records import as_text, recoded, timed_records
-from forewarn.ingest.sheets import Sheet, read_sheet
+from forewarn.ingest.sheets import Sheet, named_after, read_sheet
 from forewarn.ingest.times import UNKNOWN, read_times
 from forewarn.readings import LOG, MAINTENANCE, MAINTENANCE_KINDS, MARKS, Flaw, Readings, Series
 from forewarn_edge.grid import Ints
@@ -36,25 +33,19 @@ def read_file(name: str, content: bytes, source: Files, machine: Machine, plant_
     if isinstance(source, EventLog):
         readings.marks = _logged(sheet, times, source, zone)
     elif isinstance(source, Source):
-        readings.holds, sheet = source.layout == "long", with_outages(sheet, source, machine.marks)
-        columns = _long(sheet, source, times) if readings.holds else _wide(sheet, name)
+        sheet = with_outages(sheet, source, machine.marks)
+        readings.holds = source.layout == "long"
+        named = sheet if readings.holds else named_after(sheet, name)
+        readings.is_partial = readings.holds or named is not sheet or len(machine.source) > 1
+        columns = _long(sheet, source, times) if readings.holds else _wide(named)
         limits.check_sensors(len(columns))
         _sort_out(_respelled(columns, machine), readings, source, machine)
     return readings
 
 
-def _wide(sheet: Sheet, file: str) -> Columns:
+def _wide(sheet: Sheet) -> Columns:
     records = np.arange(len(sheet.table))
-    columns = {name: (records, sheet.table[name]) for name in sheet.table.column_names}
-    values = [name for name in columns if re.fullmatch(r"(?i)value\s*([(\[].*)?", name)]
-    if len(values) == 1:
-        if names := [name for name in columns if name_key(name) in ("name", "tag", "tagname", "sensor")]:
-            raise BadFile(f"its columns `{names[0]}` and `{values[0]}` look like records. Set `layout: long`.")
-        # One file per sensor: the file's name, less any date, is the sensor's.
-        stem = PurePosixPath(file).name.partition(".")[0]
-        sensor = re.sub(r"[\W_]*\d{4}[\W_]?\d\d([\W_T]?\d\d)*[\W_]*", "", stem)
-        columns[sensor or values[0]] = columns.pop(values[0])
-    return columns
+    return {name: (records, sheet.table[name]) for name in sheet.table.column_names}
 
 
 def _long(sheet: Sheet, source: Source, times: Ints) -> Columns:
@@ -91,7 +82,7 @@ def _sort_out(columns: Columns, readings: Readings, source: Source, machine: Mac
     """Share the columns out between marks and sensors."""
     readings.columns = list(columns)
     marks = {machine.spelled(name) for name in machine.marks}
-    if not readings.holds and len(machine.source) == 1:  # the last file's label must not hold through this one
+    if not readings.is_partial:  # the last file's label must not hold through this one
         blank = np.arange(len(readings.times)), pa.chunked_array([pa.nulls(len(readings.times))])
         columns = dict.fromkeys(machine.optional_marks, blank) | columns
     readings.marks = pa.concat_tables(
@@ -101,7 +92,7 @@ def _sort_out(columns: Columns, readings: Readings, source: Source, machine: Mac
     sensors = {
         name: Cells(_countable(column), readings.lines[records], source.missing)
         for name, (records, column) in columns.items()
-        if name not in marks and not pa.types.is_nested(column.type) and not pa.types.is_temporal(column.type)
+        if name not in marks and not pa.types.is_temporal(column.type)
     }
     decimal = _file_decimal(sensors, source)
     declared = set(machine.spellings.values())
@@ -128,8 +119,8 @@ def _countable(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _file_decimal(sensors: dict[str, Cells], source: Source) -> Callable[[], str | None]:
     @cache
     def decimal() -> str | None:
-        shown = Counter(cells.decimal for cells in sensors.values() if cells.decimal)
-        return source.decimal or (shown.most_common(1)[0][0] if shown else None)
+        shown = {cells.decimal for cells in sensors.values()} - {None}
+        return source.decimal or (shown.pop() if len(shown) == 1 else None)
 
     return decimal
 
@@ -144,7 +135,7 @@ def _marks(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints | None =
 def _logged(sheet: Sheet, times: Ints, log: EventLog, zone: tzinfo) -> pa.Table:
     ends = None
     if log.end:
-        ends = read_times(sheet.table[sheet.find(log.end, "end")], sheet.lines, zone, log.time_format)
+        ends = read_times(sheet.table[sheet.find(log.end, "end")], sheet.lines, zone, log.time_format, sparse=True)
     cells = sheet.table[sheet.find(log.code, "kind" if isinstance(log, MaintenanceLog) else "code")]
     if not isinstance(log, MaintenanceLog):
         marks = _marks(times, LOG, cells, ends)

@@ -134,4 +134,7 @@ def _decimal_of(number: str) -> str | None:
     marks = re.findall(r"[.,]", number)
     if not marks or _EITHER.fullmatch(number):
         return None
-    return marks[-1] if marks.count(marks[-1]) == 1 else {".": ",", ",": "."}[marks[-1]]
+    if marks.count(marks[-1]) == 1:
+        return marks[-1]
+    grouped = re.fullmatch(r"[+-]?\d{1,3}([.,]\d{3})+", number)  # unlike a date or a version
+    return {".": ",", ",": "."}[marks[-1]] if grouped else None

@@ -43,7 +43,7 @@ def timed_records(sheet: Sheet, source: Files, zone: tzinfo) -> tuple[Sheet, Int
         cells = pc.binary_join_element_wise(*(as_text(sheet.table[name]) for name in clock), " ")
     sheet = replace(sheet, table=sheet.table.drop_columns([*clock, *selectors]))
     _refuse_named_machines(sheet)
-    times = read_times(cells, sheet.lines, zone, source.time_format)
+    times = read_times(cells, sheet.lines, zone, source.time_format, sparse=not isinstance(source, Source))
     rows, flaws = _usable(sheet, cells, times, isinstance(source, Source))
     if len(rows) > 1 and times[rows[0]] > times[rows[-1]] and np.mean(np.diff(times[rows]) <= 0) > 0.9:
         rows = rows[::-1]  # newest first, so rows that share a time are reversed too

@@ -6,11 +6,12 @@ import gzip
 import io
 import json
 import lzma
+import re
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -23,7 +24,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from forewarn.config import name_key
+from forewarn.config import Source, name_key
 from forewarn.config.machines import Files
 from forewarn.errors import BadFile, suggest
 from forewarn.ingest import limits
@@ -34,6 +35,11 @@ HEADER_WITHIN = 100
 """Lines of title and notes that may stand above the header."""
 ANY_HEADER = "*"
 """As the time column: not known yet."""
+_DATE_OR_SUFFIX = re.compile(
+    r"[\W_]*(?<![^\W_])((19|20)\d\d[\W_]?(0[1-9]|1[0-2])|\d\d[\W_]\d\d[\W_](19|20)\d\d)([\W_T]?\d\d)*(?![^\W_])[_-]*"
+    r"|(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|gz|bz2|xz|zip))+$",
+    re.IGNORECASE,
+)
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 
@@ -76,6 +82,18 @@ def read_sheet(name: str, content: bytes, source: Files) -> Sheet:
         raise BadFile(f"it is damaged or still being written ({str(error).rstrip('.')}).") from error
 
 
+def named_after(sheet: Sheet, file: str) -> Sheet:
+    """One file per sensor: a lone column of values takes the file's name, less its suffix and any date."""
+    names = sheet.table.column_names
+    values = [name for name in names if re.fullmatch(r"(?i)value\s*([(\[].*)?", name)]
+    if len(values) != 1:
+        return sheet
+    if tags := [name for name in names if name_key(name) in ("name", "tag", "tagname", "sensor")]:
+        raise BadFile(f"its columns `{tags[0]}` and `{values[0]}` look like records. Set `layout: long`.")
+    sensor = _DATE_OR_SUFFIX.sub("", PurePosixPath(file).name)
+    return replace(sheet, table=sheet.table.rename_columns({values[0]: sensor or values[0]}))
+
+
 def _unpack(packed: IO[bytes]) -> bytes:
     content = io.BytesIO()
     while chunk := packed.read(2**24):
@@ -103,7 +121,9 @@ def _archive(content: bytes, source: Files) -> Sheet:
     archive, names = _members(content)
     if not names or any(name.lower().endswith((".zip", *_COMPRESSED)) for name in names):
         raise BadFile("it is empty or holds further archives. Pack the files themselves.")
-    return _stacked([read_sheet(name, archive.read(name), source) for name in names])
+    sheets = [read_sheet(name, archive.read(name), source) for name in names]
+    is_wide = isinstance(source, Source) and source.layout == "wide" and source.time != [ANY_HEADER]
+    return _stacked(list(map(named_after, sheets, names)) if is_wide else sheets)
 
 
 def _stacked(sheets: list[Sheet]) -> Sheet:
@@ -117,7 +137,12 @@ def _parquet(content: bytes) -> Sheet:
     limits.check_sensors(file.metadata.num_columns)
     limits.check_size(file.metadata.num_rows * file.metadata.num_columns * 2)
     table = file.read()
-    names = [name for name in table.column_names if not name.startswith("__index_level_")]
+    opaque = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
+    names = [
+        column.name
+        for column in table.schema
+        if not column.name.startswith("__index_level_") and not any(check(column.type) for check in opaque)
+    ]
     return Sheet(table.select(names), np.arange(1, len(table) + 1))
 
 
@@ -142,6 +167,7 @@ def _json(text: str) -> Sheet:
     """A list of records, bare or under one key, or one record a line."""
     records: list[Any] = []
     lines: list[int] = []
+    flaws = []
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     try:
         document = decoder.decode(text)
@@ -153,6 +179,9 @@ def _json(text: str) -> Sheet:
             try:
                 records += [decoder.decode(record)] if record.strip() else []
             except json.JSONDecodeError as error:
+                if records and line > text.count("\n"):  # the last line, still being written
+                    flaws.append(Flaw(1, len(records) + 1, line, "the record is cut short"))
+                    break
                 raise BadFile(f"it is not JSON: {error.msg.lower()}.", line) from None
             lines += [line] if record.strip() else []
     if not all(isinstance(record, dict) for record in records):
@@ -160,7 +189,7 @@ def _json(text: str) -> Sheet:
     names = dict.fromkeys(name for record in records for name in record)
     limits.check_sensors(len(names))
     columns = {name: pa.array(_cells(records, name), pa.string()) for name in names}
-    return Sheet(pa.table(columns), np.array(lines, np.int64))
+    return Sheet(pa.table(columns), np.array(lines, np.int64), flaws)
 
 
 def _lists_in(document: Any) -> list[list[Any]]:
@@ -183,6 +212,8 @@ def _delimited(text: str, source: Files) -> Sheet:
     if not body.strip():
         raise BadFile("it has a header but no rows.")
     table, ragged = _parse(body, delimiter, width)
+    if len(table) + len(ragged) < body.count("\n") - 1 and body.count('"') % 2:
+        raise BadFile("a quotation mark is never closed, and hides the rows after it.", len(table) + above + 1)
     lines = np.delete(np.arange(len(table) + len(ragged)), [row.number - 1 for row in ragged]) + above + 2
     broken = [row for row in ragged if row.text.strip(f"{delimiter} \t") and not row.text.startswith("#")]
     flaws = [

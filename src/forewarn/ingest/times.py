@@ -17,11 +17,18 @@ from forewarn_edge.grid import Flags, Ints
 UNKNOWN = np.iinfo(np.int64).min
 _EXCEL_1970 = 25_569
 _MAX_SPELLINGS = 8
-_OFFSET = r"\d:\d\d(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_OFFSET = r"(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
-def read_times(column: pa.ChunkedArray, lines: Ints, zone: tzinfo, time_format: str | None) -> Ints:
-    """UNKNOWN where a cell is no time. Raises BadFile where the times could mean two things."""
+def read_times(
+    column: pa.ChunkedArray, lines: Ints, zone: tzinfo, time_format: str | None, sparse: bool = False
+) -> Ints:
+    """UNKNOWN where a cell is no time. Raises BadFile where the times could mean two things.
+
+    A `sparse` log cannot show which pass of a repeated hour is meant, and must not be lost over it.
+    """
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_finite(column), column, None).cast(pa.decimal128(30, 9))  # so, no exponent
     if pa.types.is_temporal(column.type):
         local = np.full(len(column), getattr(column.type, "tz", None) is None)
         times = _nanoseconds(pd.Series(column.to_pandas(date_as_object=False)))
@@ -30,7 +37,7 @@ def read_times(column: pa.ChunkedArray, lines: Ints, zone: tzinfo, time_format: 
     local &= times != UNKNOWN
     if local.any():
         times = times.copy()
-        times[local] = _from_wall_clock(times[local], lines[local], zone)
+        times[local] = _from_wall_clock(times[local], lines[local], zone, sparse)
     return times
 
 
@@ -55,8 +62,9 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None) -> t
             except pa.ArrowInvalid:
                 continue
     cells = pc.utf8_trim_whitespace(text).fill_null("").to_pandas()
-    if time_format is None and cells.head(1000).str.fullmatch(r"\d{5}([.,]\d+)?|1\d{9,18}([.,]\d+)?|").all():
+    if time_format is None and cells[cells != ""].head(1000).str.fullmatch(r"(\d{5}|1\d{9,18})([.,]\d+)?").mean() > 0.5:
         return _from_numbers(cells)
+    cells = cells if time_format else _with_plain_offsets(cells, lines)
     local = ~cells.str.contains(_OFFSET).to_numpy(bool)
     if time_format is not None:
         return _parse(cells, time_format), local & ("%z" not in time_format)
@@ -71,6 +79,24 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None) -> t
             int(lines[differ.argmax()]),
         )
     return day_first if lead >= 0 else month_first, local
+
+
+def _with_plain_offsets(cells: pd.Series, lines: Ints) -> pd.Series:
+    """`UTC`, `GMT-5` and `+0100 CET` become offsets. A bare `EST` or `26-03-14` means different things to people."""
+    for pattern, plain in [
+        (r"([+-]\d\d:?\d\d) \(?[A-Z]{3,5}\)?$", r"\1"),
+        (r" ?(?:UTC|GMT)([+-])(\d)$", r"\g<1>0\2"),
+        (r" ?(?:UTC|GMT)([+-])", r"\1"),
+        (r" ?(?:UTC|GMT)$", "Z"),
+    ]:
+        cells = cells.str.replace(pattern, plain, regex=True) if cells.str.contains("[A-Z]{3}").any() else cells
+    for pattern, cause in [
+        (r":\d\d.* [A-Z]{3,5}$", "names its zone by an abbreviation. Set `time_format` and `timezone`"),
+        (r"^\d\d-\d\d-\d\d\b", "could have the year first or last. Set `time_format`"),
+    ]:
+        if (found := cells.str.contains(pattern).to_numpy(bool)).any():
+            raise BadFile(f"`{cells[int(found.argmax())]}` {cause} on its source.", int(lines[found.argmax()]))
+    return cells
 
 
 def _from_numbers(cells: pd.Series) -> tuple[Ints, Flags]:
@@ -142,7 +168,7 @@ def _nanoseconds(times: pd.Series) -> Ints:
     return pd.DatetimeIndex(plausible).as_unit("ns").asi8
 
 
-def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo) -> Ints:
+def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool) -> Ints:
     wall = pd.DatetimeIndex(times.view("datetime64[ns]"))
     summer, winter = (
         wall.tz_localize(zone, ambiguous=np.full(len(wall), first), nonexistent="NaT").asi8 for first in (True, False)
@@ -150,11 +176,13 @@ def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo) -> Ints:
     if (skipped := summer == UNKNOWN).any():
         raise _clock_change(wall, lines, int(skipped.argmax()), zone, f"does not exist in {zone}")
     repeated = np.flatnonzero(summer != winter)
-    if len(repeated) == 0:
+    if len(repeated) == 0 or sparse:
         return summer
     # In the hour that comes twice, the clock's step back shows where the second pass begins.
     utc = summer.copy()
-    for hour in np.split(repeated, np.flatnonzero(np.abs(np.diff(times[repeated])) > DAY) + 1):
+    distances = np.diff(times[repeated])
+    by_tag = np.count_nonzero(distances < -15 * 60 * SECOND) > 1  # the hour then comes twice for each
+    for hour in np.split(repeated, np.flatnonzero((np.abs(distances) > DAY) | (by_tag & (np.diff(repeated) > 1))) + 1):
         ordered = hour if times[0] <= times[-1] else hour[::-1]
         steps = np.diff(times[ordered])
         if len(steps) == 0 or (steps.min() > -15 * 60 * SECOND and steps.any()):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn.labels.horizon import where_known
 from forewarn.truth import Truth
 from forewarn_edge.grid import NEVER, Flags, Floats, Ints, Rows, step_of
 
@@ -34,8 +33,10 @@ def fault_codes(
     onsets = starts[starts - lasts[:-1] > merge_within]
     since_last = rows.steps - lasts[np.searchsorted(starts, rows.steps, side="right")]
     to_next = np.append(onsets, NEVER)[np.searchsorted(onsets, rows.steps, side="right")] - rows.steps
+    # An alarm is seen when the machine next reports, so only a gap makes the horizon unknown, not an absent row.
+    to_end = rows.steps[np.searchsorted(rows.stretch_start, rows.stretch_start, side="right") - 1] - rows.steps
 
     def label(ahead: int) -> Floats:
-        return where_known(to_next <= ahead, rows.steps, ahead)
+        return np.where(to_end >= ahead, to_next <= ahead, np.float32(np.nan))
 
     return Truth(rows, label, onsets, since_last <= 0, since_last < merge_within, running, horizon, min_lead)

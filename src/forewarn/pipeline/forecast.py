@@ -215,6 +215,8 @@ class Forecast:
         )
 
     def _outlook(self, events: int, needed: int) -> str:
+        if unseen := len(self.truth.onsets) - events:
+            return f" Another {unseen} came when it was not running, or after rows that lack a label."
         if events == 0 and (seen := code_counts(self.model, self.history).most_common(5)):
             return f" The commonest codes are {', '.join(f'`{code}` ({count})' for code, count in seen)}."
         if events < 2:

@@ -90,6 +90,11 @@ def _batches(
         except BadFile as error:
             archive.ledger.record(item.key, Verdict(refusal=str(error), line=error.line))
             continue
+        except MemoryError:
+            raise
+        except Exception as error:  # one odd file must not fail its machine on every night to come
+            archive.ledger.record(item.key, Verdict(refusal=f"it cannot be read ({type(error).__name__}: {error})."))
+            continue
         batch.append((item, readings))
         if (size := size + readings.size) > BATCH:
             yield batch
@@ -100,7 +105,7 @@ def _batches(
 def _judge(batch: list[tuple[Item, Readings]], machine: Machine, archive: Archive) -> None:
     quality.validate([readings for item, readings in batch if isinstance(item.source, Source)], machine)
     for item, readings in batch:
-        if flaw := next((flaw for flaw in readings.flaws if flaw.is_fatal), None):
+        if flaw := readings.fatal_flaw:
             archive.ledger.record(item.key, Verdict(refusal=str(flaw), line=flaw.line))
         else:
             archive.ledger.record(item.key, archive.accept(item.key, readings, machine.step))

@@ -20,11 +20,9 @@ def validate(files: Sequence[Readings], machine: Machine) -> None:
     """
     groups = defaultdict(list)
     for file in files:
-        groups[tuple(name for name in _declared(machine) if name in file.columns), file.holds].append(file)
-    for (columns, holds), group in groups.items():
-        # A change-only file, or one of several sources, need not mention every column.
-        complete = not holds and len(machine.source) == 1
-        for expectation, result in _failures(_frame(group, columns), _suite(machine, columns, complete)):
+        groups[tuple(name for name in _declared(machine) if name in file.columns), file.is_partial].append(file)
+    for (columns, is_partial), group in groups.items():
+        for expectation, result in _failures(_frame(group, columns), _suite(machine, columns, not is_partial)):
             name = expectation.kwargs["column"]
             if name in columns:
                 _blank(group, name, machine.sensors[name], np.array(result["unexpected_index_list"]))

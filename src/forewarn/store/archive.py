@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from forewarn.clock import DAY
 from forewarn.config import name_key
 from forewarn.files import digest, put
-from forewarn.readings import Readings
+from forewarn.readings import MAINTENANCE, Readings
 from forewarn.store.ledger import Ledger, Original, Verdict
 from forewarn.store.tables import TIME, tabulate, times_of
 from forewarn_edge.files import write_atomically
@@ -75,7 +75,6 @@ class Archive:
         times = times_of(table) if readings.columns else readings.times
         days, rows = np.unique(step_of(times, every) * every // DAY, return_counts=True)
         flaws = sorted(readings.flaws + readings.blemishes, key=lambda flaw: flaw.line)
-        samples = [series.values[:: 1 + len(times) // 10_000].tobytes() for series in readings.sensors.values()]
         return Verdict(
             bad_readings=sum(flaw.count for flaw in flaws),
             first_bad=str(flaws[0]) if flaws else "",
@@ -83,7 +82,7 @@ class Archive:
             first=int(times[0]) if len(times) else 0,
             last=int(times[-1]) if len(times) else 0,
             days=dict(zip(days.tolist(), rows.tolist(), strict=True)),
-            values=digest(*samples) if samples else key,
+            values=_values(readings, key),
         )
 
     def tables(self, key: str) -> tuple[pa.Table, pa.Table]:
@@ -113,3 +112,12 @@ class Archive:
 
     def _path(self, content: str) -> str:
         return f"{self._originals}/{content}.zst"
+
+
+def _values(readings: Readings, key: str) -> str:
+    """Equal for two versions of a file only if the later one must replace the earlier whole."""
+    if MAINTENANCE in readings.marks["column"][:1].to_pylist():
+        return MAINTENANCE  # it is edited by hand, so an entry that has gone was deleted
+    samples = [series.values[:: 1 + len(series.values) // 10_000] for series in readings.sensors.values()]
+    varies = any((np.abs(np.diff(sample)) > 0).any() for sample in samples)  # two idle days look alike
+    return digest(*(sample.tobytes() for sample in samples)) if varies else key

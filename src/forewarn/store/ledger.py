@@ -84,4 +84,4 @@ def _cut(old: Verdict, new: Verdict) -> int:
         return old.first
     if new.last < old.first:
         return NEVER
-    return new.first if new.last > old.last else old.first
+    return new.first if new.last >= old.last else old.first

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -51,12 +52,19 @@ class Snapshot:
         names = self._visible(contents)
         if not any(contents.partitions[name].rows for name in names):
             raise ForewarnError(f"{machine} has no rows{' before that time' if contents.rows else ' yet'}.")
-        needed = [name for name in names if contents.holds or contents.partitions[name].last * contents.every >= since]
-        files = [self._parquet(f"{machine}/{name}.parquet") for name in needed or names[-1:]]
+        start = min(sum(contents.partitions[name].last * contents.every < since for name in names), len(names) - 1)
+        files = [self._parquet(f"{machine}/{name}.parquet") for name in names[0 if contents.holds else start :]]
+        earlier, needed = files[: start - len(names)], files[start - len(names) :]
+        earlier = [file for file in earlier if file.metadata.num_rows]
         fields = {field.name: field for file in files for field in file.schema_arrow}
 
+        def shares(name: str, files: Iterable[pq.ParquetFile]) -> Iterator[pa.ChunkedArray | None]:
+            return (file.read([name])[0] if name in file.schema_arrow.names else None for file in files)
+
         def column(name: str) -> list[pa.ChunkedArray | None]:
-            return [file.read([name])[0] if name in file.schema_arrow.names else None for file in files]
+            """What came earlier shrinks to one row: the values that still hold."""
+            held = (share.drop_null()[-1:] for share in shares(name, reversed(earlier)) if share is not None)
+            return [next(filter(len, held), None)] * bool(earlier) + list(shares(name, needed))
 
         rows = expand(fields.values(), column, contents.every, contents.stale_after, dtype)
         rows = rows[rows.position(step_of(since, rows.every)) : rows.position(step_of(self.until, rows.every))]

@@ -37,6 +37,7 @@ class Feed:
         self._places: dict[str, int] = {}
         self._values, self._steps, self._length = np.empty((0, 0), np.float32), np.empty(0, np.int64), 0
         self._row = np.empty(0, np.float32)
+        self._changed: dict[str, int] = {}
         self._last_seen: dict[str, tuple[Any, float]] = {}
         self._waiting: list[tuple[int, int, Mapping[str, Any]]] = []
         self._doubted: list[tuple[int, Mapping[str, Any]]] = []
@@ -54,7 +55,10 @@ class Feed:
             return
         if moment > time.time_ns() + _DAY:
             self._counts["absurd"] += 1
-        elif moment - self._newest <= self._silence:
+        elif self.is_silent and moment < self._closed * self.wiring.every - self._silence:
+            self._rewind(moment)
+            self._accept(moment, values)
+        elif moment - self._now <= self._leeway:
             if self._accept(moment, values):
                 self._counts["absurd"] += len(self._doubted)
                 self._doubted.clear()
@@ -73,7 +77,7 @@ class Feed:
             if not self.wiring.holds:
                 self._row[:] = np.nan
             while self._waiting and self._waiting[0][0] <= step * self.wiring.every:
-                self._apply(heapq.heappop(self._waiting)[2])
+                self._apply(*heapq.heappop(self._waiting)[::2])
             self._append(step)
             self._recorded = step
         if not final and self._waited > self._allowance:  # a value that holds is still news while nothing changes
@@ -93,7 +97,11 @@ class Feed:
         """Start from last known values, for the sensors of a change-only machine that have not spoken yet."""
         for name, value in values.items():
             if self.wiring.holds and value is not None and self.reader.key(name) not in self._places:
-                self._apply({self.reader.key(name): value})
+                self._apply(-NEVER, {self.reader.key(name): value})
+
+    def assumed(self, names: Collection[str]) -> list[str]:
+        """Those that have still not spoken."""
+        return [name for name in names if self._changed.get(self.reader.key(name)) == -NEVER]
 
     def save(self) -> bytes:
         last = slice(max(0, self._length - self.keep), self._length)
@@ -104,19 +112,28 @@ class Feed:
     def restore(self, content: bytes) -> None:
         state = np.load(io.BytesIO(content))
         if (state["format"], state["every"]) == (1, self.wiring.every) and len(state["steps"]):
-            self._places = {key: place for place, key in enumerate(state["keys"].tolist())}
-            self._steps, self._values, self._row = state["steps"], state["values"], state["row"]
+            keys, self._steps, self._values, self._row = (state[name] for name in ("keys", "steps", "values", "row"))
+            self._places = {key: place for place, key in enumerate(keys.tolist())}
             self._length, self._closed = len(self._steps), int(self._steps[-1])
             self._recorded = self._closed
 
     def _doubt(self, moment: int, values: Mapping[str, Any]) -> None:
         """A jump of the clock is a gap if what follows goes on from there, and absurd if it goes back."""
-        if self._doubted and moment < self._doubted[0][0] - self._silence:
+        if self._doubted and moment < self._doubted[0][0] - self._leeway:
             self._counts["absurd"] += len(self._doubted)
             self._doubted.clear()
-        self._doubted.append((moment, values))
-        if moment > self._doubted[0][0] or len(self._doubted) > MAX_WAITING:
+        if self._doubted and (moment > self._doubted[0][0] or len(self._doubted) > MAX_WAITING):
             self._trust()
+        if moment - self._now <= self._leeway:
+            self._accept(moment, values)
+        else:
+            self._doubted.append((moment, values))
+
+    def _rewind(self, moment: int) -> None:
+        """For a whole silence, nothing has come but the past. So it was this clock that ran ahead."""
+        self._length = int(np.searchsorted(self._steps[: self._length], step_of(moment, self.wiring.every)))
+        self._closed = self._recorded = int(self._steps[self._length - 1]) if self._length else -NEVER
+        self._waiting, self._newest, self._changed, self.fresh = [], moment, {}, 0
 
     def _trust(self) -> None:
         for doubted in self._doubted:
@@ -126,6 +143,12 @@ class Feed:
     def _accept(self, moment: int, values: Mapping[str, Any]) -> bool:
         if moment < self._newest - self._allowance or step_of(moment, self.wiring.every) <= self._closed:
             self._counts["late"] += 1
+            if self.wiring.holds and moment >= self._closed * self.wiring.every - self._silence:
+                # Too late for its own row, but a change is sent only once, and holds from now on.
+                self._apply(moment, values)
+                self._recorded = max(self._recorded, step_of(moment, self.wiring.every))
+                if moment > self._newest:
+                    self._newest, self._heard = moment, time.monotonic()
             return False
         self._counts["accepted"] += 1
         if moment >= self._newest:
@@ -133,13 +156,13 @@ class Feed:
         heapq.heappush(self._waiting, (moment, next(self._order), values))
         return True
 
-    def _apply(self, values: Mapping[str, Any]) -> None:
+    def _apply(self, moment: int, values: Mapping[str, Any]) -> None:
         for key, value in values.items():
-            if key in self._places or len(self._places) < MAX_SENSORS:
+            if moment >= self._changed.get(key, -NEVER) and (key in self._places or len(self._places) < MAX_SENSORS):
                 number = self._numbered(key, value) if key in self.counters else self.reader.number(key, value)
                 if self.wiring.holds or not math.isnan(number):
                     place = self._place(key)
-                    self._row[place] = number
+                    self._row[place], self._changed[key] = number, moment
 
     def _numbered(self, key: str, value: Any) -> float:
         last, number = self._last_seen.get(key, (None, 0))
@@ -179,6 +202,11 @@ class Feed:
     @property
     def _now(self) -> int:
         return self._newest + self._waited
+
+    @property
+    def _leeway(self) -> int:
+        """How far ahead of the clock a reading may be without doubt."""
+        return self._allowance + 3 * self.wiring.every
 
     @property
     def _silence(self) -> int:

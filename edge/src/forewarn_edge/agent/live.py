@@ -128,7 +128,10 @@ class Agent:
 
     def _poll(self) -> None:
         while not self.stopping.is_set():
-            if release := self._attempt(self._updater.pull):
+            release, installed = self._attempt(self._updater.pull), self._updater.installed
+            if release is None and installed and installed.manifest.number != self._watch.release.number:
+                release = self._attempt(self._updater.current)  # it could not be loaded before
+            if release:
                 self._inbox.put(release)
             self.stopping.wait(self._device.poll)
 

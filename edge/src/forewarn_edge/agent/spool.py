@@ -12,10 +12,13 @@ _IN_FLIGHT = 50
 
 class Spool:
     def __init__(self, path: Path) -> None:
-        self._database = sqlite3.connect(path, isolation_level=None)
-        self._database.execute(
-            "CREATE TABLE IF NOT EXISTS waiting (id INTEGER PRIMARY KEY AUTOINCREMENT, topic, payload)"
-        )
+        try:
+            self._database = _open(path)
+        except sqlite3.OperationalError:  # the disk is full or locked; warnings must flow all the same
+            self._database = _open(":memory:")
+        except sqlite3.DatabaseError:
+            path.replace(path.with_suffix(".damaged"))
+            self._database = _open(path)
         self._sent: dict[int, MQTTMessageInfo] = {}
 
     def add(self, topic: str, payload: str) -> int:
@@ -34,3 +37,9 @@ class Spool:
             ).fetchall():
                 if number not in self._sent:
                     self._sent[number] = client.publish(topic, payload, qos=1)
+
+
+def _open(path: Path | str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, isolation_level=None)
+    database.execute("CREATE TABLE IF NOT EXISTS waiting (id INTEGER PRIMARY KEY AUTOINCREMENT, topic, payload)")
+    return database

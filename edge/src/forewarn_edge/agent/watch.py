@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,9 @@ class Watch:
         self.release = release
         feeds: dict[str, Feed] = {}
         self._watchers = {model.name: self._watchers.get(model.name) or Watcher() for model in release.models}
-        for model in sorted(release.models, key=lambda model: -max(model.bundle.card.reference.steps, default=0)):
+        for model in sorted(
+            release.models, key=lambda model: -model.bundle.card.reference.steps[-1] * model.bundle.card.wiring.every
+        ):
             machine = model.released.machine
             feeds[machine] = feed = feeds.get(machine) or self._feed(model)
             if isinstance(bundle := model.bundle, Bundle):
@@ -48,14 +51,19 @@ class Watch:
         for machine, feed in self._feeds.items():
             feed.advance(final)
             for model in self.release.models:
-                if model.released.machine == machine and model.bundle.card.wiring.every == feed.wiring.every:
+                if model.released.machine == machine:
                     origin = {
                         "machine": machine,
                         "event": model.name,
                         "version": model.released.version,
                         "release": self.release.number,
                     }
-                    for event in self._watchers[model.name].watch(model.bundle, feed, final, self._scores):
+                    watcher = self._watchers[model.name]
+                    if model.bundle.card.wiring.every == feed.wiring.every:
+                        events = watcher.watch(model.bundle, feed, final, self._scores)
+                    else:
+                        events = watcher.give_up("it was trained with another `every` than the machine's newest model")
+                    for event in events:
                         self.counts["warnings"] += event["type"] == "warning"
                         yield event | origin
             feed.fresh = 0
@@ -76,5 +84,6 @@ class Watch:
             return self._feeds[machine]
         feed = Feed(wiring, self._allowance, self.counts, self._live)
         if self._memory and (path := self._memory / f"{machine}.npz").exists():
-            feed.restore(path.read_bytes())
+            with suppress(Exception):  # a damaged memory only costs the past
+                feed.restore(path.read_bytes())
         return feed

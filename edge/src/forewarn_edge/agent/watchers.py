@@ -35,9 +35,13 @@ class Watcher:
             yield from self._cycles(bundle, feed, final)
         elif feed.fresh:
             yield from self._forecasts(bundle, feed, scores)
-        if feed.is_silent and not final and (self.state != CANNOT_JUDGE or not self._told):
+        if feed.is_silent and not final:
+            yield from self.give_up("no readings are coming")
+
+    def give_up(self, reason: str) -> Iterator[Event]:
+        if self.state != CANNOT_JUDGE or not self._told:
             self.state, self._class, self._told = CANNOT_JUDGE, "", True
-            yield {"type": CANNOT_JUDGE, "time": datetime.now(UTC).isoformat(), "reason": "no readings are coming"}
+            yield {"type": CANNOT_JUDGE, "time": datetime.now(UTC).isoformat(), "reason": reason}
 
     def _forecasts(self, bundle: Bundle, feed: Feed, with_scores: bool) -> Iterator[Event]:
         rows = feed.rows(bundle.sensors)
@@ -60,6 +64,8 @@ class Watcher:
                     event["sensors"] = drivers(bundle, rows, first + row)
                 if blind[row].any():
                     event["missing"] = [name for name, gone in zip(rows.sensors, blind[row], strict=True) if gone]
+                if assumed := feed.assumed(bundle.sensors):
+                    event["assumed"] = assumed
                 yield {"type": str(states[row]), **event}
         self.state, self._step, self._told = str(states[-1]), int(rows.steps[-1]), True
 
@@ -82,7 +88,8 @@ class Watcher:
             self._cycle = first
             yield {"type": "cycle", **event}
             self._recent.append(name)
-            if len(set(self._recent)) == 1 and len(self._recent) == self._recent.maxlen:
+            wavering = card.normal not in self._recent and self.state != WARNING  # between leaks, so no less of one
+            if len(self._recent) == self._recent.maxlen and (len(set(self._recent)) == 1 or wavering):
                 yield from self._become(CLEAR if name == card.normal else WARNING, event, name)
         if not on[-1] and card.running_when and not np.isnan(rows.held(card.running_when.sensor)[-1]):
             yield from self._become(STOPPED, {"time": _spelled(self._step, rows.every)})
