@@ -96,8 +96,10 @@ def test_the_champion_is_in_mlflow_with_its_card(site, admin):
 def test_an_admin_reviews_approves_rolls_back_and_marks_a_warning(site, admin):
     first = history_of(site.plant, MODEL).champion
     forewarn("promote", MODEL, 3 - first, cwd=site.plant.root)
-    admin.goto(f"{site.url}/plugin/forewarn")
-    page = admin.frame_locator("iframe")
+    admin.goto(site.url)
+    with admin.expect_popup() as tab:
+        admin.get_by_role("link", name="Forewarn", exact=True).click()
+    page = tab.value
     page.get_by_role("link", name=MODEL).click()
     page.get_by_label("Why").first.fill("<b>Better.</b>")
     page.get_by_role("button", name=f"Approve version {first}").click()

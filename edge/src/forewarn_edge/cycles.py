@@ -116,7 +116,7 @@ class Cutter(BaseModel):
         starts = matches(signal, np.array(self.template), earliest)[0]
         between = zip([0, *(starts + self.length)], [*starts, len(signal)], strict=True)
         unmatched = [
-            signal[at : at + self.length]
+            signal[at : min(at + self.length, last)]
             for first, last in between
             for at in range(first, last - self.length // 2, self.length)
         ]

@@ -24,7 +24,8 @@ def plant_page(plant: Path | str, dag_id: str = DAG_ID) -> type:
     class Forewarn(AirflowPlugin):
         name = "forewarn"
         fastapi_apps = [{"name": "Forewarn", "url_prefix": "/forewarn", "app": _LazyPage(Path(plant), dag_id)}]
-        external_views = [{"name": "Forewarn", "href": "/forewarn/", "url_route": "forewarn", "destination": "nav"}]
+        # In a tab of its own: Airflow's frame would block the links into MLflow.
+        external_views = [{"name": "Forewarn", "href": "/forewarn/", "destination": "nav"}]
 
     return Forewarn
 

@@ -18,7 +18,7 @@ from forewarn.reports.pages import render
 
 Field = Annotated[str, Form(max_length=500)]
 _NO_SCRIPTS = (
-    "default-src 'none'; style-src 'unsafe-inline'; img-src 'self'; form-action 'self'; frame-ancestors 'self'"
+    "default-src 'none'; style-src 'unsafe-inline'; img-src 'self'; form-action 'self'; frame-ancestors 'none'"
 )
 _OFFLINE_SCRIPTS = "default-src 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'none'"
 """Evidently's reports need scripts. They may not connect anywhere, not even to Airflow."""

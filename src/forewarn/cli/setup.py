@@ -73,10 +73,7 @@ def up(
         with progress() as show:
             show("start", "Airflow and MLflow")
             servers.start()
-        say(
-            f"Plant page  {servers.airflow}/plugin/forewarn\n"
-            f"Airflow     {servers.airflow}\nMLflow      {servers.mlflow}"
-        )
+        say(f"Airflow  {servers.airflow}  (the plant page is Forewarn in its menu)\nMLflow   {servers.mlflow}")
         say(f"Log in as admin, or as viewer. The passwords are in {servers.passwords}")
         say(f'The night runs at "{opened.config.schedule}" ({opened.config.timezone}). Ctrl-C stops everything.')
         servers.wait()

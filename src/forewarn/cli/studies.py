@@ -50,7 +50,9 @@ def backtest(
             ]
             for way in STRATEGIES
         ]
-        tabulate(["", "events caught", "false warnings"], rows, f"{name}: {len(found)} nights, {promotions} promotions")
+        tabulate(
+            ["", "events caught", "false warnings"], rows, f"{name}, nights: {len(found)}, promotions: {promotions}"
+        )
         say(f"Report: {page}")
 
 

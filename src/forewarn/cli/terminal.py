@@ -55,7 +55,9 @@ def complain(text: str) -> None:
 
 
 def tabulate(header: Iterable[str], rows: Iterable[Iterable[object]], title: str = "") -> None:
-    table = Table(box=None, pad_edge=False, title=plain(title, "bold"), title_justify="left", header_style="dim")
+    if title:
+        say(title, "bold")
+    table = Table(box=None, pad_edge=False, header_style="dim")
     for name in header:
         table.add_column(plain(name), overflow="fold")
     for row in rows:

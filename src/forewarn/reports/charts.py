@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from forewarn.reports.digest import Timeline
 from forewarn_edge.grid import Floats
@@ -62,6 +63,8 @@ def losses(curves: Mapping[str, Sequence[float]]) -> Figure:
     figure, plot = axes("Loss", "share of training")
     for name, curve in curves.items():
         plot.semilogy(np.linspace(0, 1, len(curve)), curve, label=name)
+    plot.yaxis.set_major_formatter("{x:g}")
+    plot.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
     plot.legend()
     return figure
 
@@ -103,7 +106,8 @@ def matrix(title: str, names: Sequence[str], values: Floats) -> Figure:
 def reconstruction(signal: str, curves: Floats, rebuilt: Floats) -> Figure:
     figure, plot = axes("Two test cycles, and their reconstructions", "point", signal)
     measured, restored = plot.plot(curves.ravel(), GREY, rebuilt.ravel(), BLUE, lw=0.9)
-    plot.legend([measured, restored], ["measured", "from ten features"])
+    plot.legend([measured, restored], ["measured", "from ten features"], ncols=2, loc="upper center")
+    plot.margins(y=0.2)
     return figure
 
 
@@ -138,6 +142,7 @@ def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
     caught.legend()
     caught.set_title("Events caught, in all")
     false.set_title("False warnings, in all")
+    false.set_ylim(bottom=0)
     _date_axis(false, zone)
     return figure
 
