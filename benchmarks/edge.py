@@ -65,7 +65,19 @@ def run():
 def install(venv):
     uv, python = [sys.executable, "-m", "uv", "--quiet"], venv / "bin/python"
     subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, Path(__file__).parents[1] / "edge"], check=True)
+    subprocess.run(
+        [
+            *uv,
+            "pip",
+            "install",
+            "--reinstall-package",
+            "forewarn-edge",
+            "--python",
+            python,
+            Path(__file__).parents[1] / "edge",
+        ],
+        check=True,
+    )
     return python
 
 

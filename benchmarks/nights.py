@@ -1,6 +1,5 @@
 """Whole nights through the command line, and `trees` against its peer."""
 
-import os
 import subprocess
 import sys
 
@@ -12,6 +11,11 @@ from benchmarks.real import COMPRESSOR, compressor_study, plant_with, scratch
 from forewarn.evaluation.assessment import merit
 from forewarn.simulate.compressor import compressor
 from forewarn.simulate.exports import write_daily
+
+# A child's peak starts at its parent's size, so a small process stands between.
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def run():
@@ -37,18 +41,9 @@ def run():
 def command(plant, *arguments):
     """Seconds, and peak memory in GB."""
 
-    def work():
-        process = subprocess.Popen(
-            [sys.executable, "-m", "forewarn", *arguments],
-            cwd=plant.root,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss / 1e6
-
-    return timed(work)
+    launcher = [sys.executable, "-c", PEAK, sys.executable, "-m", "forewarn", *arguments]
+    seconds, done = timed(lambda: subprocess.run(launcher, cwd=plant.root, capture_output=True, check=True))
+    return seconds, int(done.stdout.split()[-1]) / 1e6
 
 
 def trees(table):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,21 @@ from forewarn_edge.grid import Floats
 CARD = "forewarn.card"
 
 
+@cache
+def _shared_arena() -> str:
+    """One pool of scratch memory for all models, which take turns. Returns the option that joins it."""
+    allocator, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    place = onnxruntime.OrtMemoryInfo("Cpu", allocator, 0, memory)
+    onnxruntime.create_and_register_allocator(place, onnxruntime.OrtArenaCfg(0, -1, -1, -1))
+    return "session.use_env_allocators"
+
+
 class Runtime:
     def __init__(self, onnx: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the graphs are small, and a device has other work
         options.log_severity_level = 3
+        options.add_session_config_entry(_shared_arena(), "1")
         self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
         self._outputs = [output.name for output in self._session.get_outputs()]
 
