@@ -109,7 +109,7 @@ class Agent:
         return json.loads(self.get("/healthz"))
 
     def wait_for_readings(self, count):
-        wait_for(lambda: self.status()["counts"].get("accepted", 0) >= count)
+        wait_for(lambda: self.status()["counts"].get("received", 0) >= count)
 
     def events(self, *types):
         events = map(json.loads, (self.home / "warnings.jsonl").read_text().splitlines())

@@ -48,6 +48,7 @@ class Feed:
         self.wiring, self.reader = wiring, Reader(wiring)
 
     def offer(self, record: Any) -> None:
+        self._counts["received"] += 1
         try:
             moment, values = self.reader.read(record)
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
@@ -67,7 +68,7 @@ class Feed:
 
     def advance(self, final: bool = False) -> None:
         """Make rows of the steps that can get no more readings. The clock runs on from the newest reading."""
-        if final:
+        if final or (self._doubted and self._doubted[0][0] <= self._now):
             self._trust()
         now = NEVER if final else self._now - self._allowance
         while self._waiting and (self._due(self._waiting[0][0]) < now or len(self._waiting) > MAX_WAITING):
