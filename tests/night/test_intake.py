@@ -259,7 +259,9 @@ def test_an_old_snapshot_can_be_had_back_by_its_id_and_by_dvc_itself(plant):
     assert pd.read_parquet(plant.root / "back/2026-03-01.parquet")["BOV"].tolist() == [1, 2]
 
 
-def test_forewarn_neither_shows_in_nor_commits_to_the_users_repository(plant):
+def test_forewarn_neither_shows_in_nor_commits_to_the_users_repository(plant, monkeypatch):
+    monkeypatch.chdir(plant.root)
+
     def git(*arguments):
         return subprocess.run(["git", *arguments], cwd=plant.root, check=True, capture_output=True, text=True).stdout
 

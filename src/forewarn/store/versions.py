@@ -16,7 +16,6 @@ _DVC_CONFIG = """\
     analytics = false
     check_update = false
     remote = store
-    site_cache_dir = tmp/site
 [cache]
     type = "reflink,hardlink,copy"
 ['remote "store"']
@@ -33,7 +32,8 @@ def take_snapshot(project: Path, remote: str | None, config: bytes) -> str:
     _prepare(project)
     write_atomically(project / ".dvc" / "config", _DVC_CONFIG.format(remote=remote or "../../remote").encode())
     try:
-        with Repo(str(project)) as repo:
+        # DVC would keep its index under /var/tmp, outside the plant.
+        with Repo(str(project), config={"core": {"site_cache_dir": str(project / ".dvc" / "tmp" / "site")}}) as repo:
             (stage,) = repo.add(str(project / DATA))
             repo.push()
     except DvcException as error:
