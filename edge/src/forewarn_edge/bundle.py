@@ -1,13 +1,14 @@
 """A bundle is one ONNX file: a model, with a card in its metadata that says how to feed and read it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
 from forewarn_edge import policy
 from forewarn_edge.card import Card, Reference
-from forewarn_edge.features import Blend, Inputs, Sequences, chunks
+from forewarn_edge.features import Inputs, chunks
 from forewarn_edge.grid import Flags, Floats, Ints, Rows
 from forewarn_edge.runtime import Runtime
 
@@ -47,32 +48,38 @@ class Bundle:
         self._run = Runtime(onnx)
         self.card = ForecastCard.model_validate_json(self._run.card)
 
-    @property
+    @cached_property
     def sensors(self) -> list[str]:
         rule = self.card.running_when
         return list(dict.fromkeys([*self.card.inputs.sensors, *([rule.sensor] if rule else [])]))
 
-    @property
+    @cached_property
     def context(self) -> int:
         """How many earlier steps a row's score and warning depend on."""
         return self.card.inputs.context + 2 * self.card.wiring.stale_after + self.card.horizon
 
-    def score(self, rows: Rows, part: slice = slice(None)) -> Scores:
-        """Score a part of the rows, with those before it as their past."""
+    def score(self, rows: Rows, part: slice = slice(None), after_clear: bool = False) -> Scores:
+        """Score a part of the rows, with those before it as their past.
+
+        The last of those are scored too, since a warning may carry over, unless the part comes `after_clear`.
+        """
         card = self.card
         start, stop, _ = part.indices(len(rows))
         first = rows.position(rows.steps[start] - self.context) if start < stop else start
-        rows = replace(rows[first:stop], stale_after=card.wiring.stale_after)
-        at = np.flatnonzero(policy.running(rows, card.running_when))
-        at = at[at >= start - first - card.horizon]
-        probability, uncertainty = np.full((2, len(rows)), np.nan, np.float32)
-        ahead = np.full((len(rows), len(card.leads)), np.nan, np.float32)
+        rows, start = rows[first:stop], start - first
+        if rows.stale_after != card.wiring.stale_after:
+            rows = replace(rows, stale_after=card.wiring.stale_after)
+        earliest = start if after_clear else max(0, start - policy.hold(card.horizon))
+        at = policy.running(rows, card.running_when)[earliest:].nonzero()[0] + earliest
+        table = np.full((2 + len(card.leads), len(rows)), np.nan, np.float32)
+        probability, uncertainty, ahead = table[0], table[1], table[2:].T
         for run, recent, places in chunks(rows, at, card.inputs.context, _ROWS_AT_ONCE):
-            outputs = self.outputs(recent, places)
-            probability[at[run]], uncertainty[at[run]] = outputs["probability"], outputs["uncertainty"]
-            ahead[at[run]] = outputs.get("ahead", np.nan)
+            outputs, scored = self.outputs(recent, places), at[run]
+            probability[scored], uncertainty[scored] = outputs["probability"], outputs["uncertainty"]
+            if card.leads:
+                ahead[scored] = outputs["ahead"]
         warning = policy.warn(rows, probability, card.threshold, card.horizon)
-        return Scores(probability, uncertainty, warning, ahead)[start - first :]
+        return Scores(probability[start:], uncertainty[start:], warning[start:], ahead[start:])
 
     def rehearse(self, reference: Reference) -> Floats:
         sensors = {name: np.array(values, np.float32) for name, values in reference.inputs.items()}
@@ -83,9 +90,9 @@ class Bundle:
 
     def outputs(self, rows: Rows, at: Ints) -> dict[str, Floats]:
         inputs = self.card.inputs
-        if isinstance(inputs, Blend):
+        if inputs.kind == "blend":
             return self._run.run(inputs.feed(rows, at))
-        if isinstance(inputs, Sequences):
+        if inputs.kind == "sequences":
             blocks, places = inputs.blocks(rows, at)
             return {name: values[places] for name, values in self._run(blocks, batch=8).items()}
         return self._run(inputs.matrix(rows, at))

@@ -7,6 +7,7 @@ stream give the same bits, and a tree cannot branch differently at the machine.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -29,7 +30,7 @@ class Current(BaseModel):
         """How many earlier steps a row's input depends on."""
         return 0
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.sensors
 
@@ -41,7 +42,7 @@ class Current(BaseModel):
         return matrix
 
     def _columns(self, rows: Rows, at: Ints) -> Floats:
-        return _pick(rows.matrix(self.sensors).T, at)
+        return rows.matrix(self.sensors).T.take(at, axis=1)
 
 
 class Windows(Current):
@@ -54,7 +55,7 @@ class Windows(Current):
     def context(self) -> int:
         return max(width for _, width in self.terms)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [f"{sensor}: {statistic} {width}" for statistic, width in self.terms for sensor in self.sensors]
 
@@ -109,11 +110,19 @@ class Sequences(BaseModel):
         needed[at] = True
         ranks = np.zeros((len(self.quantiles), needed[:-1].sum() + 1), np.float32)
         columns = self.features.matrix(rows, np.flatnonzero(needed[:-1])).T
-        for rank, column, quantiles in zip(ranks, columns, self.quantiles, strict=True):
-            knots, first, count = np.unique(quantiles, return_index=True, return_counts=True)
-            levels = (2 * first + count - 1) / (len(quantiles) - 1) - 1  # ties share their middle rank
-            rank[:-1] = np.where(np.isnan(column), 0, np.interp(column, knots, levels))
+        for rank, column, (knots, levels) in zip(ranks[:, :-1], columns, self._ladders, strict=True):
+            rank[:] = np.interp(column, knots, levels)
+        ranks[:, :-1][np.isnan(columns)] = 0
         return np.ascontiguousarray(ranks.T)[np.cumsum(needed)[at] - 1]
+
+    @cached_property
+    def _ladders(self) -> list[tuple[Floats, Floats]]:
+        """Each feature's distinct quantiles, and their ranks. Ties share their middle rank."""
+        ladders: list[tuple[Floats, Floats]] = []
+        for quantiles in self.quantiles:
+            knots, first, count = np.unique(quantiles, return_index=True, return_counts=True)
+            ladders.append((knots, (2 * first + count - 1) / (len(quantiles) - 1) - 1))
+        return ladders
 
 
 class Blend(BaseModel):
@@ -152,6 +161,9 @@ def alignment(inputs: Inputs) -> int:
 def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slice, Rows, Ints]]:
     """Cut positions into runs that fit a cache: each run, the rows that it needs, and its places there."""
     start, size = 0, max(size, 4 * context)
+    if len(at) and len(rows) <= size:
+        yield slice(len(at)), rows, at
+        return
     while start < len(at):
         stop = int(at.searchsorted(at[start] + size))
         first = rows.position(rows.steps[at[start]] - context - 2 * rows.stale_after)

@@ -1,6 +1,6 @@
 """The time grid. A step is a whole number of `every` since 1970, so all parties agree on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -26,6 +26,22 @@ def latest(flags: Flags) -> Ints:
     return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
 
 
+class Panel(Mapping[str, Floats]):
+    """Sensors as lines of one array. Cutting a few rows out of it costs the same however many sensors there are."""
+
+    def __init__(self, lines: Mapping[str, int], array: Floats) -> None:
+        self.lines, self.array = lines, array
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.array[self.lines[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.lines)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+
 @dataclass(frozen=True)
 class Rows:
     """A machine's readings on the grid, in time order. A missing reading is NaN."""
@@ -41,7 +57,10 @@ class Rows:
         return len(self.steps)
 
     def __getitem__(self, part: slice) -> Self:
-        sensors = {name: values[part] for name, values in self.sensors.items()}
+        if type(self.sensors) is Panel:
+            sensors: Mapping[str, Floats] = Panel(self.sensors.lines, self.sensors.array[:, part])
+        else:
+            sensors = {name: values[part] for name, values in self.sensors.items()}
         return type(self)(self.steps[part], sensors, self.every, self.stale_after)
 
     @property
@@ -67,14 +86,18 @@ class Rows:
     def held(self, name: str) -> Floats:
         """A sensor as models see it: its last reading stands in for missing ones until it is stale."""
         values = self.sensors[name]
-        known = ~np.isnan(values)
-        if known.all():
+        if not np.count_nonzero(missing := np.isnan(values)):
             return values
+        known = ~missing
         return np.where(self.steps_since(known) <= self.stale_after, values[latest(known)], np.nan)
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Held sensors side by side, each contiguous in memory."""
-        matrix = np.array([self.sensors[name] for name in names], np.float32)
-        for place in np.flatnonzero(np.isnan(matrix).any(axis=1)).tolist():
-            matrix[place] = self.held(names[place])
+        if type(self.sensors) is Panel:
+            matrix = self.sensors.array.take([self.sensors.lines[name] for name in names], axis=0)
+        else:
+            matrix = np.array([self.sensors[name] for name in names], np.float32)
+        if np.count_nonzero(missing := np.isnan(matrix)):
+            for place in np.flatnonzero(missing.any(axis=1)).tolist():
+                matrix[place] = self.held(names[place])
         return matrix.T

@@ -17,14 +17,16 @@ class Running(BaseModel, frozen=True):
 
 
 def running(rows: Rows, rule: Running | None) -> Flags:
-    flags = np.ones(len(rows), bool)
-    if rule is not None:
-        values = rows.held(rule.sensor)
-        if rule.above is not None:
-            flags &= values > rule.above
-        if rule.below is not None:
-            flags &= values < rule.below
-    return flags
+    if rule is None:
+        return np.ones(len(rows), bool)
+    values = rows.held(rule.sensor)
+    flags = values > (-np.inf if rule.above is None else rule.above)
+    return flags if rule.below is None else flags & (values < rule.below)
+
+
+def hold(horizon: int) -> int:
+    """The steps for which a warning outlasts its score."""
+    return horizon // 2
 
 
 def warn(rows: Rows, probability: Floats, threshold: float, horizon: int) -> Flags:
@@ -32,7 +34,9 @@ def warn(rows: Rows, probability: Floats, threshold: float, horizon: int) -> Fla
 
     Rows without a probability are not judged, and never warn.
     """
-    return (rows.steps_since(probability >= threshold) <= horizon // 2) & ~np.isnan(probability)
+    if not np.count_nonzero(over := probability >= threshold):
+        return over
+    return (rows.steps_since(over) <= hold(horizon)) & ~np.isnan(probability)
 
 
 def likeliest(probabilities: Sequence[Floats], warnings: Sequence[Flags]) -> Ints:

@@ -13,7 +13,7 @@ import numpy as np
 
 from forewarn_edge.agent.messages import Reader
 from forewarn_edge.card import Wiring
-from forewarn_edge.grid import NEVER, Rows, step_of
+from forewarn_edge.grid import NEVER, Panel, Rows, step_of
 
 MAX_SENSORS = 2000
 MAX_WAITING = 100_000
@@ -36,7 +36,7 @@ class Feed:
         self._allowance = int(allowance * 1e9)
         self._places: dict[str, int] = {}
         self._values, self._steps, self._length = np.empty((0, 0), np.float32), np.empty(0, np.int64), 0
-        self._row = np.empty(0, np.float32)
+        self._row: list[float] = []
         self._changed: dict[str, int] = {}
         self._last_seen: dict[str, tuple[Any, float]] = {}
         self._waiting: list[tuple[int, int, Mapping[str, Any]]] = []
@@ -46,6 +46,7 @@ class Feed:
 
     def rewire(self, wiring: Wiring) -> None:
         self.wiring, self.reader = wiring, Reader(wiring)
+        self._lines: dict[tuple[str, ...], dict[str, int]] = {}
 
     def offer(self, record: Any) -> None:
         self._counts["received"] += 1
@@ -76,7 +77,7 @@ class Feed:
             if step - self._recorded <= self.wiring.stale_after:
                 self._hold_until(step - 1)
             if not self.wiring.holds:
-                self._row[:] = np.nan
+                self._row = [math.nan] * len(self._row)
             while self._waiting and self._waiting[0][0] <= step * self.wiring.every:
                 self._apply(*heapq.heappop(self._waiting)[::2])
             self._append(step)
@@ -90,8 +91,9 @@ class Feed:
 
     def rows(self, names: Collection[str]) -> Rows:
         """The last rows. A sensor that was never heard of is missing throughout."""
-        places = {name: self._place(self.reader.key(name)) for name in names}
-        sensors = {name: self._values[place, : self._length] for name, place in places.items()}
+        if (names := tuple(names)) not in self._lines:
+            self._lines[names] = {name: self._place(self.reader.key(name)) for name in names}
+        sensors = Panel(self._lines[names], self._values[:, : self._length])
         return Rows(self._steps[: self._length], sensors, self.wiring.every, self.wiring.stale_after)
 
     def assume(self, values: Mapping[str, float | None]) -> None:
@@ -113,8 +115,8 @@ class Feed:
     def restore(self, content: bytes) -> None:
         state = np.load(io.BytesIO(content))
         if (state["format"], state["every"]) == (1, self.wiring.every) and len(state["steps"]):
-            keys, self._steps, self._values, self._row = (state[name] for name in ("keys", "steps", "values", "row"))
-            self._places = {key: place for place, key in enumerate(keys.tolist())}
+            self._steps, self._values, self._row = state["steps"], state["values"], state["row"].tolist()
+            self._places = {key: place for place, key in enumerate(state["keys"].tolist())}
             self._length, self._closed = len(self._steps), int(self._steps[-1])
             self._recorded = self._closed
 
@@ -158,12 +160,12 @@ class Feed:
         return True
 
     def _apply(self, moment: int, values: Mapping[str, Any]) -> None:
+        places, changed, holds, clean = self._places, self._changed, self.wiring.holds, self.reader.number
         for key, value in values.items():
-            if moment >= self._changed.get(key, -NEVER) and (key in self._places or len(self._places) < MAX_SENSORS):
-                number = self._numbered(key, value) if key in self.counters else self.reader.number(key, value)
-                if self.wiring.holds or not math.isnan(number):
-                    place = self._place(key)
-                    self._row[place], self._changed[key] = number, moment
+            if moment >= changed.get(key, moment) and (key in places or len(places) < MAX_SENSORS):
+                number = self._numbered(key, value) if key in self.counters else clean(key, value)
+                if holds or not math.isnan(number):
+                    self._row[places[key] if key in places else self._place(key)], changed[key] = number, moment
 
     def _numbered(self, key: str, value: Any) -> float:
         last, number = self._last_seen.get(key, (None, 0))
@@ -173,7 +175,7 @@ class Feed:
     def _place(self, key: str) -> int:
         if key not in self._places:
             self._places[key] = len(self._places)
-            self._row = np.append(self._row, np.float32(np.nan))
+            self._row.append(math.nan)
             self._values = np.pad(self._values, ((0, 1), (0, 0)), constant_values=np.nan)
         return self._places[key]
 

@@ -10,6 +10,7 @@ from forewarn_edge.card import LARGEST, SWITCH, Wiring, name_key
 from forewarn_edge.zones import parse_zone
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ANY, _MICROSECOND = (-LARGEST, LARGEST), timedelta(microseconds=1)
 
 
 class Reader:
@@ -28,7 +29,7 @@ class Reader:
 
     def read(self, record: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
         """Nanoseconds, and raw values by key. Raises ValueError or the like if the record is malformed."""
-        fields = {self.key(name): value for name, value in record.items()}
+        fields = dict(zip(map(self.key, record), record.values(), strict=True))
         time = self._nanoseconds(fields.pop(self._time if self._time in fields else "timestamp"))
         if self._name in fields and self._value in fields:
             return time, {self.key(fields[self._name]): fields[self._value]}
@@ -36,7 +37,7 @@ class Reader:
 
     def number(self, key: str, value: Any) -> float:
         number = value if type(value) is float else _number(value)
-        low, high = self._ranges.get(key, (-LARGEST, LARGEST))
+        low, high = self._ranges.get(key, _ANY)
         return number if low <= number <= high and number not in self._missing else math.nan
 
     def _nanoseconds(self, value: Any) -> int:
@@ -54,7 +55,7 @@ class Reader:
 
 
 def _since_1970(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(microseconds=1) * 1000
+    return (time - EPOCH) // _MICROSECOND * 1000
 
 
 def _number(value: Any) -> float:

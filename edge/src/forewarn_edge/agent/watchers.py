@@ -1,9 +1,11 @@
 """One model at work: from a feed's fresh rows to events."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -46,28 +48,31 @@ class Watcher:
     def _forecasts(self, bundle: Bundle, feed: Feed, with_scores: bool) -> Iterator[Event]:
         rows = feed.rows(bundle.sensors)
         first = len(rows) - feed.fresh
-        scores, blind = bundle.score(rows, slice(first, None)), _missing(rows, first)
-        # A warning is given even with a sensor missing. Only "all is well" is withheld.
-        quiet = np.where(blind.any(axis=1), CANNOT_JUDGE, np.where(np.isnan(scores.probability), STOPPED, CLEAR))
-        states, steps = np.where(scores.warning, WARNING, quiet), rows.steps[first:]
-        after_gap = steps - np.concatenate([[self._step], steps[:-1]]) > rows.stale_after
-        changes = (states != np.concatenate([[self.state], states[:-1]])) | (after_gap & scores.warning)
-        changes[0] |= not self._told
-        for row in range(feed.fresh) if with_scores else np.flatnonzero(changes).tolist():
-            event: Event = {"time": _spelled(rows.steps[first + row], rows.every)}
-            if not np.isnan(scores.probability[row]):
-                event |= {"probability": float(scores.probability[row]), "uncertainty": float(scores.uncertainty[row])}
+        scores, blind = bundle.score(rows, slice(first, None), self.state == CLEAR), _missing(rows, first)
+        fresh = rows.steps[first:], scores.probability, scores.uncertainty, scores.warning, blind.any(axis=1)
+        for row, (step, probability, uncertainty, warning, is_blind) in enumerate(
+            zip(*(each.tolist() for each in fresh), strict=True)
+        ):
+            judged = not math.isnan(probability)
+            # A warning is given even with a sensor missing. Only "all is well" is withheld.
+            state = WARNING if warning else CANNOT_JUDGE if is_blind else CLEAR if judged else STOPPED
+            is_news = state != self.state or not self._told or (warning and step - self._step > rows.stale_after)
+            self.state, self._step, self._told = state, step, True
+            if not (is_news or with_scores):
+                continue
+            event: Event = {"time": _spelled(step, rows.every)}
+            if judged:
+                event |= {"probability": probability, "uncertainty": uncertainty}
                 if with_scores:
-                    yield {"type": "score", **event, "warning": bool(scores.warning[row])}
-            if changes[row]:
-                if states[row] == WARNING:
+                    yield {"type": "score", **event, "warning": warning}
+            if is_news:
+                if warning:
                     event["sensors"] = drivers(bundle, rows, first + row)
-                if blind[row].any():
-                    event["missing"] = [name for name, gone in zip(rows.sensors, blind[row], strict=True) if gone]
+                if is_blind:
+                    event["missing"] = list(compress(rows.sensors, blind[row]))
                 if assumed := feed.assumed(bundle.sensors):
                     event["assumed"] = assumed
-                yield {"type": str(states[row]), **event}
-        self.state, self._step, self._told = str(states[-1]), int(rows.steps[-1]), True
+                yield {"type": state, **event}
 
     def _cycles(self, bundle: Diagnoser, feed: Feed, final: bool) -> Iterator[Event]:
         card, cutter = bundle.card, bundle.card.cutter
