@@ -5,7 +5,7 @@ READY := .venv/.installed
 LINKS := $(if $(PIP_FIND_LINKS),--find-links "$(PIP_FIND_LINKS)")
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test lint example bench constraints
+.PHONY: install demo test test-services lint example bench constraints
 
 install: $(READY)
 
@@ -20,7 +20,11 @@ demo: $(READY)
 	$(BIN)/forewarn demo demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/services
+
+# Runs the services of docker-compose.yml as processes. It needs Linux, and micromamba to fetch them.
+test-services: $(READY)
+	$(BIN)/pytest tests/services
 
 lint: $(READY)
 	$(BIN)/ruff check .

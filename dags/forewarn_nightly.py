@@ -5,4 +5,5 @@ from pathlib import Path
 
 from forewarn.airflow import nightly_dag
 
-dag = nightly_dag(os.environ.get("FOREWARN_PLANT", Path(__file__).parents[1]))
+plant = os.environ.get("FOREWARN_PLANT", Path(__file__).parents[1])
+dag = nightly_dag(plant, training_queue=os.environ.get("FOREWARN_TRAINING_QUEUE"))

@@ -1,7 +1,9 @@
 # docker build -t forewarn-edge edge
-FROM python:3.12-slim-bookworm
+FROM python:3.11.14-slim-bookworm
+# "[s3]" for releases in a bucket.
+ARG EXTRAS
 COPY . /source
-RUN pip install --no-cache-dir /source && useradd --system forewarn && install -d -o forewarn /device
+RUN pip install --no-cache-dir "/source$EXTRAS" && useradd --system forewarn && install -d -o forewarn /device
 USER forewarn
 WORKDIR /device
 VOLUME /device

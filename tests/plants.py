@@ -103,14 +103,14 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=60, pause=0.05):
     """Until it is true, and does not fail for want of a connection."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
             if result := condition():
                 return result
-        time.sleep(0.05)
+        time.sleep(pause)
     raise TimeoutError(condition)
 
 

@@ -10,11 +10,14 @@ if TYPE_CHECKING:
 DAG_ID = "forewarn_nightly"
 
 
-def nightly_dag(plant: Path | str, dag_id: str = DAG_ID) -> "DAG":
-    """The DAG of the plant in a folder. It follows the config each time Airflow parses it."""
+def nightly_dag(plant: Path | str, dag_id: str = DAG_ID, training_queue: str | None = None) -> "DAG":
+    """The DAG of the plant in a folder. It follows the config each time Airflow parses it.
+
+    Workers on the `training_queue` need neither the folder nor any other disk in common with the rest.
+    """
     from forewarn.airflow.dag import build  # importing Airflow writes to its home, so it waits until here
 
-    return build(Path(plant), dag_id)
+    return build(Path(plant), dag_id, training_queue)
 
 
 def plant_page(plant: Path | str, dag_id: str = DAG_ID) -> type:

@@ -2,31 +2,27 @@
 
 import os
 from datetime import UTC, datetime, timedelta
-from functools import reduce
-from operator import or_
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, CronTriggerTimetable, Param, TriggerRule, task
-from airflow.sdk.exceptions import AirflowFailException
+import pendulum
+from airflow.sdk import DAG, CronTriggerTimetable, Param, TriggerRule, get_parsing_context, task
 
-from forewarn.clock import parse_time
-from forewarn.errors import ForewarnError, UsageError
-from forewarn.outcomes import Night
-from forewarn.pipeline.night import STEPS, Step, with_lost_tasks
+from forewarn.config import Config
+from forewarn.errors import UsageError
+from forewarn.pipeline.night import STEPS, TRAINING, Step
 from forewarn.plant import Plant
 
-NEWS = "news"
-"""The XCom that each task leaves, whether it succeeds or fails."""
 
-
-def build(folder: Path, dag_id: str) -> DAG:
-    plant = Plant.open(folder)
-    config = plant.config
+def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
+    # A worker parses this file before each task. One that only trains has no plant, and needs only the shape.
+    config = None if get_parsing_context().task_id == TRAINING.name else Plant.open(folder).config
+    if config and training_queue and not (config.remote and config.registry):
+        raise UsageError("Workers on a training queue need `remote` and `registry` in forewarn.yaml.")
     with DAG(
         dag_id,
-        description=f"Forewarn's night for {config.plant}{' (simulated)' * config.simulated}",
-        schedule=CronTriggerTimetable(config.schedule, timezone=_zone(plant)),
+        description=f"Forewarn's night for {config.plant}{' (simulated)' * config.simulated}" if config else None,
+        schedule=CronTriggerTimetable(config.schedule, timezone=_zone(config)) if config else None,
         start_date=datetime(2020, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,
@@ -40,45 +36,29 @@ def build(folder: Path, dag_id: str) -> DAG:
     ) as dag:
         tasks: dict[str, Any] = {}
         for step in STEPS:
-            tasks[step.name] = _task(step, plant)
+            if step is TRAINING:
+                tasks[step.name] = _task(step, folder, training_queue).expand(subject=tasks["snapshot"])
+            elif step.each:
+                tasks[step.name] = _task(step, folder).expand(subject=step.subjects(config) if config else [])
+            else:
+                tasks[step.name] = _task(step, folder)("")
             for earlier in step.needs:
                 tasks[earlier] >> tasks[step.name]
     return dag
 
 
-def _task(step: Step, plant: Plant) -> Any:
-    @task(task_id=step.name, map_index_template="{{ task.op_kwargs.subject }}" if step.each else None)
-    def work(subject: str, ti: Any = None, params: Any = None) -> None:
-        night = with_lost_tasks(_news_of(step.needs, ti), step.needs, plant.config)
-        night.until = parse_time(params["until"], plant.config.zone) if params["until"] else None
-        print(f"Forewarn starts {step.name}<{subject}>")
-        try:
-            news = step.work(plant, night, subject)
-        except Exception as error:
-            ti.xcom_push(NEWS, step.failure(subject, error).model_dump(mode="json"))
-            if isinstance(error, UsageError):
-                raise AirflowFailException(error) from error
-            raise
-        ti.xcom_push(NEWS, step.ended(subject, news).model_dump(mode="json"))
-        # The last task gives the run its state.
-        if news.summary and news.summary.mail_error:
-            raise ForewarnError(news.summary.mail_error)
-        if news.summary and news.summary.failed:
-            raise AirflowFailException("The email is out, but part of the night failed.")
+def _task(step: Step, folder: Path, queue: str | None = None) -> Any:
+    options: dict[str, Any] = {"queue": queue} if queue else {}
 
-    return work.expand(subject=step.subjects(plant.config)) if step.each else work("")
+    @task(task_id=step.name, map_index_template="{{ task.op_kwargs.subject }}" if step.each else None, **options)
+    def work(subject: str, ti: Any = None, params: Any = None) -> list[str] | None:
+        from forewarn.airflow.tasks import perform
+
+        return perform(step, folder, subject, ti, params["until"])
+
+    return work
 
 
-def _news_of(steps: tuple[str, ...], ti: Any) -> Night:
-    found = []
-    for step in steps:
-        pulled = ti.xcom_pull(step, key=NEWS)
-        found += [pulled] if isinstance(pulled, dict) else list(pulled or [])
-    return reduce(or_, map(Night.model_validate, filter(None, found)), Night())
-
-
-def _zone(plant: Plant) -> Any:
-    import pendulum
-
-    offset = plant.config.zone.utcoffset(None)
-    return plant.config.timezone if offset is None else pendulum.FixedTimezone(int(offset.total_seconds()))
+def _zone(config: Config) -> Any:
+    offset = config.zone.utcoffset(None)
+    return config.timezone if offset is None else pendulum.FixedTimezone(int(offset.total_seconds()))

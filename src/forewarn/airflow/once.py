@@ -9,7 +9,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from forewarn.airflow import nightly_dag
-from forewarn.airflow.dag import NEWS
+from forewarn.airflow.tasks import NEWS
 from forewarn.outcomes import Night
 
 

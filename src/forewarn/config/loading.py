@@ -24,7 +24,8 @@ def load_config(path: Path) -> Config:
     try:
         return Config.model_validate({} if document is None else document)
     except ValidationError as error:
-        raise UsageError("\n".join(_explain(fault, document, path) for fault in error.errors())) from None
+        faults = dict.fromkeys(_explain(fault, document, path) for fault in error.errors())
+        raise UsageError("\n".join(faults)) from None
 
 
 def _explain(fault: ErrorDetails, document: Any, path: Path) -> str:
@@ -43,6 +44,10 @@ def _explain(fault: ErrorDetails, document: Any, path: Path) -> str:
         case _:
             cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
     line, keys = _find(document, location)
+    if location[:1] == ["machines"] and len((shared := _find(document, ["defaults", *location[2:]]))[1]) >= max(
+        2, len(keys)
+    ):
+        line, keys = shared  # the machine has it from there
     return f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{cause}"
 
 

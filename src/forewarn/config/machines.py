@@ -107,6 +107,10 @@ class Machine(Section):
                     raise ValueError(f"detector `{name}` looks over {MAX_HORIZON:,} steps ahead. Raise `every`")
         return self
 
+    @property
+    def files(self) -> list[Files]:
+        return [*self.source, *filter(None, [self.events, self.maintenance])]
+
     def steps(self, span: int | timedelta) -> int:
         """A span in whole steps, rounded up."""
         return span if isinstance(span, int) else -(-span // self.every)

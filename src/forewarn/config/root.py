@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from functools import cached_property
-from typing import Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from forewarn.config.defaults import with_defaults
 from forewarn.config.detectors import Detector, FaultCodes, Forecaster
 from forewarn.config.machines import Machine
 from forewarn.config.values import Address, Duration, Many, Name, Section, Url, Zone
@@ -92,7 +93,10 @@ class Config(Section):
     keep: Duration = timedelta(days=90)
     registry: Url | None = None
     broker: Url | None = Field(None, pattern="^mqtts?://.")
+    defaults: dict[str, Any] = {}
     machines: dict[Name, Machine] = Field(min_length=1)
+
+    _share = model_validator(mode="before")(with_defaults)
 
     @field_validator("schedule")
     @classmethod
@@ -119,6 +123,11 @@ class Config(Section):
                     yield ModelSpec(f"{name}.{label}.{pool}", name, machine, detector, self, tuple(codes))
             else:
                 yield ModelSpec(f"{name}.{label}", name, machine, detector, self)
+
+    def excerpt(self, machine: str) -> dict[str, Any]:
+        """As JSON, a config of only what training needs for one machine."""
+        keys: Any = dict.fromkeys(["timezone", "simulated", "price_per_kwh", "currency", "remote", "registry"], True)
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, include=keys | {"machines": {machine}})
 
     def machine(self, name: str) -> Machine:
         if name not in self.machines:

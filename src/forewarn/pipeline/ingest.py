@@ -36,5 +36,4 @@ def archive_of(plant: Plant, machine: str) -> Archive:
 
 
 def sources_of(plant: Plant, name: str) -> list[Files]:
-    machine = plant.config.machine(name)
-    return [*machine.source, *filter(None, [machine.events, machine.maintenance]), feedback_log(name)]
+    return [*plant.config.machine(name).files, feedback_log(name)]

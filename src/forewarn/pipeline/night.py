@@ -106,10 +106,12 @@ INTAKE = (
     Step(validate, ("ingest",), each=lambda config: config.machines),
     Step(snapshot, ("validate",)),
 )
+TRAINING = Step(retrain, ("snapshot",), each=lambda config: config.models)
+"""Given a `remote` and a `registry`, it never touches the plant's folder."""
 STEPS = (
     *INTAKE,
     Step(drift, ("snapshot",), each=lambda config: config.machines),
-    Step(retrain, ("snapshot",), each=lambda config: config.models),
+    TRAINING,
     Step(gate, ("drift", "retrain")),
     Step(release, ("gate",)),
     Step(email, ("ingest", "validate", "snapshot", "drift", "retrain", "gate", "release")),
@@ -148,7 +150,8 @@ def with_lost_tasks(night: Night, steps: Collection[str], config: Config) -> Nig
     """A task that was killed could not say so. Count silence as failure."""
     ended, lost = (set(night.ended), ForewarnError("It was stopped before it finished, perhaps for lack of memory."))
     for step in STEPS:
-        for subject in step.subjects(config) if step.name in steps else []:
+        was_due = step.name in steps and (step is not TRAINING or night.snapshot)
+        for subject in step.subjects(config) if was_due else []:
             if (step.name, subject) not in ended:
                 night |= step.failure(subject, lost)
     return night

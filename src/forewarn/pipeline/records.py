@@ -14,7 +14,8 @@ def history_of(plant: Plant, model: str) -> History:
 
 
 def registry_of(plant: Plant) -> Registry:
-    plant.prepare()
+    if not plant.config.registry:
+        plant.prepare()
     return Registry(plant.store / "registry", plant.config.registry)
 
 

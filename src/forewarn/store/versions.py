@@ -1,6 +1,7 @@
 """Versioning the clean data with DVC, in a git repository of Forewarn's own."""
 
 import logging
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,7 +31,8 @@ def take_snapshot(project: Path, remote: str | None, config: bytes) -> str:
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
     _prepare(project)
-    write_atomically(project / ".dvc" / "config", _DVC_CONFIG.format(remote=remote or "../../remote").encode())
+    url = re.sub("^az://", "azure://", remote or "../../remote")  # DVC and fsspec spell it differently
+    write_atomically(project / ".dvc" / "config", _DVC_CONFIG.format(remote=url).encode())
     try:
         # DVC would keep its index under /var/tmp, outside the plant.
         with Repo(str(project), config={"core": {"site_cache_dir": str(project / ".dvc" / "tmp" / "site")}}) as repo:
