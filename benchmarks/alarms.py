@@ -1,4 +1,7 @@
-"""Quality on real alarms. Models see only rows before a fixed time, and are scored on all rows after it."""
+"""Real data. Models see the rows before 2023-08-29 03:39 (nitrogen, 30 min ahead) or 2018-09-01 (cnc, 10 s ahead).
+
+They are scored on all later rows, as the mean of three seeds. XGBoost is as under `trees`.
+"""
 
 import sys
 from dataclasses import replace

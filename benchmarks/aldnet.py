@@ -1,15 +1,18 @@
-"""UEDSM + ALDNet against stock PyTorch, on five weeks of the simulated compressor."""
+"""UEDSM + ALDNet on five weeks of the simulated compressor, as the mean of five seeds.
+
+Stock PyTorch trains for 20 epochs in batches of 32.
+"""
 
 import numpy as np
 from sklearn.metrics import f1_score
 
 from benchmarks import plain
-from benchmarks.measure import at_least, faster, timed
+from benchmarks.measure import at_least, faster, mean, timed
 from benchmarks.real import compressor_study
 from forewarn.models import UEDSM, ALDNet
 from forewarn.simulate.compressor import compressor
 
-SEEDS = (101, 102, 103, 104, 105)
+SEEDS = (201, 202, 203, 204, 205)
 
 
 def fit(X, y, seed):
@@ -17,7 +20,7 @@ def fit(X, y, seed):
 
 
 def run():
-    seconds, f1 = np.zeros(2), np.zeros(2)
+    costs, f1 = ([], []), np.zeros(2)
     for seed in SEEDS:
         study = compressor_study(compressor(35, seed))
         X, y = study.truth.rows.matrix(study.selection.kept)[study.truth.judged], study.truth.y[study.truth.judged]
@@ -26,10 +29,10 @@ def run():
         for side, way in enumerate([fit, plain.ALDNet().fit]):
             way(X[:3000], y[:3000], seed) if seed == SEEDS[0] else None  # imports are no part of a fit
             took, net = timed(lambda: way(X[train], y[train], seed))  # noqa: B023
-            seconds[side] += took / len(SEEDS)
+            costs[side].append(took)
             f1[side] += f1_score(y[test], net.predict_mean_variance(X[test])[0] > 0.5) / len(SEEDS)
             nets.append(net)
-    yield faster("UEDSM + ALDNet: fit", *seconds, floor=10)
+    yield faster("UEDSM + ALDNet: fit", *map(mean, costs), floor=20)
     yield at_least("UEDSM + ALDNet: F1 on later rows", f1[0], f1[1] - 0.01, f"stock PyTorch: {f1[1]:.3f}")
     for what, rows, repeats, floor in [(f"{len(X):,} rows", X, 3, 15), ("one row", X[:1].copy(), 200, 50)]:
         times = [timed(lambda: net.predict_mean_variance(rows), repeats)[0] for net in nets]  # noqa: B023

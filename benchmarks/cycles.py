@@ -1,4 +1,7 @@
-"""Leak diagnosis: on the simulated rig, tested on a separate recording, and on the real hydraulic rig."""
+"""Leaks on the simulated rig, scored on a separate recording, and on the real hydraulic rig.
+
+`unknown` counts as wrong. Stock PyTorch trains each layer for 300 epochs in batches of 32.
+"""
 
 from datetime import UTC
 

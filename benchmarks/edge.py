@@ -1,8 +1,12 @@
-"""The agent: its size on disk, its memory, and its time for one reading."""
+"""The agent on the simulated compressor. A reading is timed from parsed message to events, features included.
+
+The peers' times are of the model alone. Most of the million readings are one quiet row over and over.
+"""
 
 import json
 import subprocess
 import sys
+import timeit
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +15,7 @@ import psutil
 import torch
 
 from benchmarks import plain
-from benchmarks.measure import Result, at_most, faster, timed
+from benchmarks.measure import Cost, as_long, at_most, faster, timed
 from benchmarks.real import compressor_study, scratch
 from forewarn.release.channel import Channel
 from forewarn.release.keys import Keys
@@ -29,18 +33,15 @@ def run():
     folder, table = scratch(), compressor(14, seed=101)
     python = install(folder / "venv")
     yield at_most(
-        "edge: installed size in MB",
-        sum(path.lstat().st_size for path in (folder / "venv").rglob("*")) / 1e6,
-        200,
-        digits=0,
+        "installed size in MB", sum(path.lstat().st_size for path in (folder / "venv").rglob("*")) / 1e6, 200, digits=0
     )
 
     study = compressor_study(table, candidates=["aldnet", "trees", "lstm"])
     bundles = {each.name: each.bundle for each in study.train_all()}
     records = table.drop(columns="timestamp").to_dict("records")
     early, late = memory(python, folder, list(bundles.values()), records)
-    yield at_most("edge: MB of memory with ten models", late, 150, digits=0)
-    yield at_most(f"edge: memory after {READINGS:,} readings, over that after a tenth", late / early, 1.05)
+    yield at_most("MB of memory with ten models", late, 150, digits=0)
+    yield at_most(f"memory after {READINGS:,} readings, over that after a tenth", late / early, 1.05)
 
     X, y = study.truth.rows.matrix(study.selection.kept)[:3000], study.truth.y[:3000]
     aldnet, lstm = plain.ALDNet().fit(X, y, epochs=1), plain.WindowLSTM(X.shape[1], 5)
@@ -51,15 +52,11 @@ def run():
             "lstm": timed(lambda: torch.stack([lstm(window) for _ in range(16)]).var(0), 10)[0],
         }
     for name, what in [("aldnet", "50 dropout passes"), ("lstm", "16 dropout passes")]:
-        yield faster(f"edge: one reading, `{name}`, {what}", latency(bundles[name], records), theirs[name], floor=20)
+        yield faster(f"one reading, `{name}`, {what}", latency(bundles[name], records), theirs[name], floor=20)
     features = plain.rolling_features(table[study.selection.kept][:3000])
     trees = plain.xgboost().fit(features, y)
     alone = timed(lambda: trees.predict_proba(features[:1]), 200)[0]
-    yield Result(
-        "edge: one reading, `trees`",
-        f"{latency(bundles['trees'], records) * 1000:.2f} ms",
-        f"XGBoost, features not included: {alone * 1000:.2f} ms",
-    )
+    yield as_long("one reading, `trees`", latency(bundles["trees"], records), alone, "XGBoost")
 
 
 def install(venv):
@@ -120,4 +117,4 @@ def latency(bundle, records):
         watch.offer("compressor", {"timestamp": START + 60 * number, **records[number]})
         return list(watch.events())
 
-    return np.median([timed(one)[0] for _ in range(1500)][1000:])
+    return Cost(np.median(timeit.repeat(one, number=1, repeat=2000)[1000:]), 0)

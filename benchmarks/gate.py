@@ -1,4 +1,7 @@
-"""The gate and the default candidates, over many simulated nights."""
+"""The simulated compressor. For its quality, models learn from five weeks and are scored on four more.
+
+Their budget there is one false warning a day.
+"""
 
 from dataclasses import replace
 

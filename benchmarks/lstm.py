@@ -1,4 +1,7 @@
-"""The embosser paper's network at its own size, and long records, against the plain way."""
+"""The embosser paper's network at its own size, on random inputs, against one pass for each window.
+
+The records are of the simulated embosser.
+"""
 
 from datetime import UTC
 
@@ -33,14 +36,19 @@ def run():
         optimiser.step()
 
     step = timed(lambda: adam.descend(ours(blocks).sigmoid().square().mean()), 5)[0]
-    yield faster("LSTM 5 x 100: training, 1,000 labelled rows", step / 5, timed(plain_step, 5)[0] * 4, floor=40)
+    yield faster(
+        "LSTM 5 x 100: training, 1,000 labelled rows", step.per(5), timed(plain_step, 5)[0].per(0.25), floor=40
+    )
 
     graph = Graph(["blocks", 199, SENSORS])
     mean, variance = graph.moments(ours.passes(graph, 16, np.random.default_rng(0)), axis=1)
     runtime = Runtime(graph.export({"mean": (mean, ["rows", HORIZON]), "variance": (variance, ["rows", HORIZON])}))
     with torch.no_grad():
         theirs.eval()
-        times = timed(lambda: runtime(blocks.numpy(), batch=8), 5)[0] / 5, timed(lambda: theirs(windows), 5)[0] * 4
+        times = (
+            timed(lambda: runtime(blocks.numpy(), batch=8), 5)[0].per(5),
+            timed(lambda: theirs(windows), 5)[0].per(0.25),
+        )
     yield faster("LSTM 5 x 100: scoring, 1,000 rows", *times, floor=30)
 
     path = scratch() / "records.csv"

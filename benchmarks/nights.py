@@ -1,62 +1,55 @@
-"""Whole nights through the command line, and `trees` against its peer."""
+"""One simulated compressor with 30 sensors and the default candidates, from daily CSV files, through the command line.
 
-import subprocess
-import sys
+The plain pipeline is `plain_night.py`. Both champions are scored on 20 days that came after.
+"""
 
-import pandas as pd
+from pathlib import Path
 
-from benchmarks import plain
-from benchmarks.measure import Result, at_most, faster, timed
-from benchmarks.real import COMPRESSOR, compressor_study, plant_with, scratch
+import numpy as np
+
+from benchmarks.measure import as_long, at_least, at_most, command, faster
+from benchmarks.real import COMPRESSOR, compressor_study, forewarn, plant_with
 from forewarn.evaluation.assessment import merit
+from forewarn.pipeline.records import history_of, registry_of
 from forewarn.simulate.compressor import compressor
 from forewarn.simulate.exports import write_daily
+from forewarn_edge.bundle import Bundle
 
-# A child's peak starts at its parent's size, so a small process stands between.
-PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+DAY, MODEL = 1440, "compressor.leak"
 
 
 def run():
-    table = compressor(301, seed=101)
-    yield from trees(table)
-    seconds = {}
-    for days in (30, 300):
-        plant = plant_with({"compressor": COMPRESSOR}, scratch())
-        write_daily(table[: days * 1440], plant.root / "exports")
-        full, peak = command(plant, "run")
-        yield Result(f"a first night, {days * 1440:,} rows", f"{full:.1f} s, {peak:.2f} GB", "", "", "2 GB", peak <= 2)
-        yield at_most(f"a night with nothing new over a full one, {days} days", command(plant, "run")[0] / full, 0.1)
-        write_daily(table[days * 1440 :][:1440], plant.root / "exports")
-        seconds[days] = command(plant, "ingest")[0]
-    yield at_most(
-        "taking in a day, with ten times the history",
-        seconds[300] / seconds[30],
-        1.5,
-        f"{seconds[30]:.1f} s with 30 days",
+    table = compressor(320, seed=201)
+    table["dew_point"] = np.random.default_rng(201).normal(3, 0.5, len(table)).round(1)
+    plants = {days: plant_with({"compressor": COMPRESSOR}) for days in (30, 300)}
+    first, a_day = {}, {}
+    for days, plant in plants.items():
+        write_daily(table[: days * DAY], plant.root / "exports")
+        first[days] = forewarn(plant, "run")
+    yield from against_plain(plants[300], table, first[300])
+    for days, plant in plants.items():
+        yield as_long(
+            f"a night with nothing new, {days * DAY:,} rows", forewarn(plant, "run"), first[days], "a full night", 0.1
+        )
+        write_daily(table[days * DAY :][:DAY], plant.root / "exports")
+        a_day[days] = forewarn(plant, "ingest")
+    yield as_long("taking in a day after 300 days", a_day[300], a_day[30], "after 30", 1.5)
+    write_daily(table[: 30 * DAY], (plant := plant_with({"compressor": COMPRESSOR})).root / "exports")
+    yield as_long(
+        "a first night through the DAG, with a new Airflow, 43,200 rows",
+        forewarn(plant, "run", "--airflow"),
+        first[30],
+        "`forewarn run`",
     )
 
 
-def command(plant, *arguments):
-    """Seconds, and peak memory in GB."""
-
-    launcher = [sys.executable, "-c", PEAK, sys.executable, "-m", "forewarn", *arguments]
-    seconds, done = timed(lambda: subprocess.run(launcher, cwd=plant.root, capture_output=True, check=True))
-    return seconds, int(done.stdout.split()[-1]) / 1e6
-
-
-def trees(table):
-    study = compressor_study(table, candidates=["trees"])
-    train, sensors = study.lesson.examples, study.selection.kept
-
-    def peer():
-        features = plain.rolling_features(pd.DataFrame({name: study.truth.rows.sensors[name] for name in sensors}))
-        model = plain.xgboost().fit(features[train], study.truth.y[train])
-        return model.predict_proba(features[study.split.test])[:, 1]
-
-    (ours, (trained,)), (theirs, probability) = timed(study.train_all), timed(peer)
-    yield faster(f"`trees`: features, fit and scores, {len(table):,} rows", ours, theirs, floor=2, name="XGBoost")
-    yield Result(
-        "`trees`: AP there", f"{trained.record.average_precision:.3f}", f"XGBoost: {merit(study.test, probability):.3f}"
-    )
+def against_plain(plant, table, ours):
+    later = slice(300 * DAY, None)
+    table[later].to_parquet(plant.root / "unseen.parquet")
+    theirs = command(Path(__file__).parents[1], "-m", "benchmarks.plain_night", plant.root)
+    yield faster("a whole night, 432,000 rows", ours, theirs, 5, "the plain pipeline")
+    yield at_most("its peak memory in GB", ours.megabytes / 1000, 2)
+    whole, champion = compressor_study(table).truth, registry_of(plant).bundle(MODEL, history_of(plant, MODEL).champion)
+    level = merit(whole[later], np.load(plant.root / "plain/unseen.npy"))
+    score = merit(whole[later], Bundle(champion).score(whole.rows, later).probability)
+    yield at_least("its champion's AP", score, level, f"the plain pipeline: {level:.3f}")

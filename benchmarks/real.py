@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import NoData
+from benchmarks.measure import NoData, command
 from forewarn.config import Config
 from forewarn.pipeline.forecast import Forecast
 from forewarn.pipeline.label import History
@@ -28,6 +28,7 @@ MACHINES = {
 COMPRESSOR = {
     "source": {"url": "exports/*"},
     "running_when": {"sensor": "motor_current", "above": 20},
+    "sensors": {"BOV": {"min": 0, "max": 100}, "IGV": {"min": 0, "max": 100}},
     "detectors": {"leak": {"kind": "blow_off"}},
 }
 
@@ -44,10 +45,14 @@ def scratch():
     return Path(folder.name)
 
 
-def plant_with(machines, folder=None):
+def plant_with(machines, folder=None, **keys):
     folder = folder or scratch()
-    (folder / "forewarn.yaml").write_text(json.dumps({"machines": machines}))
+    (folder / "forewarn.yaml").write_text(json.dumps({"machines": machines, **keys}))
     return Plant.open(folder)
+
+
+def forewarn(plant, *arguments):
+    return command(plant.root, "-m", "forewarn", *arguments)
 
 
 @cache

@@ -16,3 +16,4 @@ os.environ.update(
     MLFLOW_MODEL_CATALOG_URI="",
     ORT_DISABLE_TELEMETRY="1",
 )
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

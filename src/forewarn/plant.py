@@ -1,10 +1,12 @@
 """A plant: a folder with `forewarn.yaml`, and everything Forewarn stores under it."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, ReadWriteLock
 
 from forewarn.config import Config, load_config
 from forewarn.files import file_name
@@ -58,3 +60,12 @@ class Plant:
         """Makes its holder the single writer of something. A process that dies lets go of it."""
         self.prepare()
         return FileLock(self.store / "locks" / file_name(name), is_singleton=True)
+
+    @contextmanager
+    def using_clean_data(self, alone: bool = False) -> Iterator[None]:
+        """Machines rebuild their own clean data side by side, but none does while it is being snapshotted."""
+        self.prepare()
+        (folder := self.store / "locks").mkdir(exist_ok=True)
+        lock = ReadWriteLock(folder / "clean.db", is_singleton=False)
+        with closing(lock), lock.write_lock() if alone else lock.read_lock():
+            yield

@@ -119,7 +119,9 @@ class Stack:
     def __init__(self, folder, **overrides):
         """`overrides` are added to every service's environment."""
         self.folder, self.overrides, self.services = folder, overrides, {}
-        self.path = os.pathsep.join([str(Path(sys.executable).parent), f"{folder}/programs/bin", f"{folder}/programs/sbin", os.defpath])
+        self.path = os.pathsep.join(
+            [str(Path(sys.executable).parent), f"{folder}/programs/bin", f"{folder}/programs/sbin", os.defpath]
+        )
         subprocess.run([ROOT / "deploy/prepare"], cwd=folder, check=True, capture_output=True)
         self.secrets = dict(line.split("=", 1) for line in (folder / ".env").read_text().splitlines())
         self._install()

@@ -1,5 +1,7 @@
 """The `forewarn` command. Commands parse, call the pipeline and print; each imports what it needs itself."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -20,6 +22,8 @@ for commands in (setup, nights, registry, tables, studies, edge):
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the libraries make millions of lasting objects as they load; do not keep sifting them
+    atexit.register(gc.freeze)
     try:
         app(prog_name="forewarn")
     except (ForewarnError, OSError) as error:

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
 from forewarn_edge.grid import Floats
 
 
@@ -11,6 +9,7 @@ def drifted_sensors(
     reference: Mapping[str, Floats], current: Mapping[str, Floats], thresholds: Mapping[str, float]
 ) -> tuple[list[str], str]:
     """The sensors past their thresholds, and the full report as HTML."""
+    import pandas as pd
     from evidently import DataDefinition, Dataset, Report
     from evidently.metrics import ValueDrift
 

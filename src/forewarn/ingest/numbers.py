@@ -79,7 +79,8 @@ class Cells:
     def _plain(self) -> Floats | None:
         column = self.column
         if not self._typed:
-            column = pc.if_else(pc.is_in(column, _COMMON_BLANKS), None, column)
+            if pc.any(blank := pc.is_in(column, _COMMON_BLANKS)).as_py():
+                column = pc.if_else(blank, None, column)
         elif pa.types.is_float32(column.type):
             column = column.cast(pa.string())  # 0.1, not 0.10000000149
         try:

@@ -247,16 +247,23 @@ def _parse(body: str, delimiter: str, width: int) -> tuple[pa.Table, list[Any]]:
 
 def _header(head: Sequence[str], source: Files) -> tuple[int, str, list[str]]:
     """The header is the wordiest early line that names the time column; that settles the delimiter too."""
-    splits = [
-        (above, delimiter, _split(line, delimiter))
-        for above, line in enumerate(head[:HEADER_WITHIN])
-        for delimiter in source.delimiter or ",;\t|"
-        if delimiter in line
-    ]
-    wanted = name_key(source.time[0])
-    headers = [split for split in splits if wanted in map(name_key, split[2]) or wanted == ANY_HEADER]
+    wanted, lines = name_key(source.time[0]), head[:HEADER_WITHIN]
+
+    def splits(containing: str) -> list[tuple[int, str, list[str]]]:
+        return [
+            (above, delimiter, _split(line, delimiter))
+            for above, line in enumerate(lines)
+            if containing in name_key(line)
+            for delimiter in source.delimiter or ",;\t|"
+            if delimiter in line
+        ]
+
+    if wanted == ANY_HEADER:
+        headers = splits("")
+    else:
+        headers = [split for split in splits(wanted.partition('"')[0]) if wanted in map(name_key, split[2])]
     if not headers:
-        likeliest = max((cells for _, _, cells in splits), key=_words, default=[])
+        likeliest = max((cells for _, _, cells in splits("")), key=_words, default=[])
         raise _no_column(source.time[0], "time", likeliest)
     above, delimiter, names = max(headers, key=lambda split: _words(split[2]))
     for name, count in Counter(names).items():

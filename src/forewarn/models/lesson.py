@@ -32,7 +32,7 @@ class Lesson:
 
     def recency(self, at: Ints) -> Floats:
         later = len(self._events) - np.searchsorted(self._events, self.truth.rows.steps[at])
-        return np.maximum(0.5 ** (later / HALF_LIFE), 0.05)
+        return np.maximum(0.5 ** (later / HALF_LIFE), 0.15)
 
     @cached_property
     def _events(self) -> Ints:

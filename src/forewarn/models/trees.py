@@ -10,33 +10,57 @@ import xgboost
 from forewarn.models.graph import Graph
 from forewarn.models.lesson import Fitted, Lesson
 from forewarn.models.windows import window_features
+from forewarn_edge.grid import Flags, Floats
 
-MEMBERS = 4
-ROUNDS = 60
-SAMPLE = 60_000
+MEMBERS, ROUNDS = 4, 45
 BOOSTING = {
     "objective": "binary:logistic",
-    "max_depth": 4,
-    "learning_rate": 0.15,
+    "max_depth": 7,
+    "learning_rate": 0.2,
     "subsample": 0.7,
-    "colsample_bynode": 0.2,
-    "max_bin": 64,
+    "colsample_bynode": 0.3,
+    "max_bin": 128,
 }
+POOL_CELLS = 80_000_000
+"""The features that are held at once, to pick the telling rows from."""
+NEGATIVES = 60_000
+"""Together, the negative rows never weigh more than this many, or rare events would drown."""
 
 
 def trees(lesson: Lesson) -> Fitted:
-    inputs = window_features(lesson.sensors, lesson.truth.horizon)
-    at = lesson.sample(SAMPLE, np.random.default_rng(lesson.seed))
-    data = xgboost.QuantileDMatrix(
-        inputs.matrix(lesson.truth.rows, at), lesson.truth.y[at], weight=lesson.recency(at), max_bin=BOOSTING["max_bin"]
-    )
-    base = float(np.mean(lesson.truth.y[at]))
+    inputs, random = window_features(lesson.sensors, lesson.truth.horizon), np.random.default_rng(lesson.seed)
+    pool = lesson.sample(max(NEGATIVES, POOL_CELLS // len(inputs.names)), random)
+    X, y = inputs.matrix(lesson.truth.rows, pool), lesson.truth.y[pool] == 1
+    chance = _chances(_surprise(X, y, lesson.seed) * lesson.recency(pool), y)
+    weight = lesson.recency(pool) / chance * np.where(y, 1, min(1, NEGATIVES / np.count_nonzero(~y)))
+    at = np.flatnonzero(random.random(len(y)) < chance)
+    data = xgboost.QuantileDMatrix(X[at], y[at], max_bin=BOOSTING["max_bin"])
+    data.set_weight(weight[at])  # afterwards, so that the bins are finest where the drawn rows are
+    base = float(np.average(y[at], weights=weight[at]))
     seeds = range(lesson.seed * MEMBERS, (lesson.seed + 1) * MEMBERS)
     members = [xgboost.train(BOOSTING | {"base_score": base, "seed": seed}, data, ROUNDS) for seed in seeds]
     graph = Graph(["rows", len(inputs.names)])
     logits = graph.TreeEnsembleRegressor(graph.inputs, domain="ai.onnx.ml", n_targets=MEMBERS, **_nodes(members))
     mean, variance = graph.moments(graph.Sigmoid(graph.Add(logits, np.log(base / (1 - base)))), axis=1)
-    return Fitted(inputs, graph, mean, variance, {"members": MEMBERS, "rounds": ROUNDS, **BOOSTING})
+    return Fitted(inputs, graph, mean, variance, {"members": MEMBERS, "rounds": ROUNDS, "rows": len(at), **BOOSTING})
+
+
+def _surprise(X: Floats, y: Flags, seed: int) -> Floats:
+    """How wrong a quick, rough model is about each row. Most rows are plain running, and teach nothing."""
+    spread = [rows[:: 1 + len(rows) // most] for rows, most in [(np.flatnonzero(~y), 4500), (np.flatnonzero(y), 1500)]]
+    at = np.concatenate(spread)
+    data = xgboost.QuantileDMatrix(X[at], y[at], max_bin=BOOSTING["max_bin"])
+    scout = xgboost.train(BOOSTING | {"learning_rate": 0.4, "seed": seed}, data, 15)
+    return np.abs(y - scout.inplace_predict(X)) + 0.02
+
+
+def _chances(interest: Floats, y: Flags) -> Floats:
+    """Each row's chance to be drawn, for a quarter of them in all, within bounds. Positives get a fair share."""
+    wanted = np.clip(len(y) / 4, 10_000, 30_000)
+    chance = interest * np.where(y, max(1, 0.2 * interest.sum() / interest[y].sum()), 1)
+    for _ in range(6):  # what is cut off at one goes to the others
+        chance = np.minimum(1, chance * wanted / chance.sum())
+    return chance
 
 
 def _nodes(members: list[xgboost.Booster]) -> dict[str, list[Any]]:

@@ -11,7 +11,6 @@ from forewarn.drift.evidence import drifted_sensors
 from forewarn.drift.watch import LOOK_BACK, Watch
 from forewarn.files import digest
 from forewarn.outcomes import Drift
-from forewarn.pipeline.cycles import cycle_features
 from forewarn.pipeline.label import load_history
 from forewarn.pipeline.records import drift_path
 from forewarn.plant import Plant
@@ -62,6 +61,8 @@ def _watched(plant: Plant, name: str, snapshot: Snapshot, since: int) -> tuple[R
     """The rows to judge: a machine that works in cycles is judged by them."""
     models: list[ModelSpec[Any]] = list(plant.config.models_of(name))
     if models and all(isinstance(model.detector, CycleLeak) for model in models):
+        from forewarn.pipeline.cycles import cycle_features  # SciPy is slow to import
+
         rows = cycle_features(models[0], snapshot, since)
         return rows, np.ones(len(rows), bool)
     history = load_history(snapshot, name, plant.config.machine(name), since)

@@ -32,15 +32,12 @@ def prune(plant: Plant) -> None:
 
 def _prune_versions(plant: Plant, history: History, oldest: datetime) -> None:
     """The rivals of a champion's night are the evidence for it, and stay too."""
-    if history.challenger is None or history.entries[0].time >= oldest:
+    kept = {history.challenger, *(entry.champion for entry in history.entries)}
+    losers = {entry.ruling.challenger for entry in history.entries if entry.time < oldest} - kept - {None}
+    if not losers or not losers & (registry := registry_of(plant)).numbers(history.model):
         return
-    registry = registry_of(plant)
     versions = registry.versions(history.model)
-    kept = {
-        history.challenger,
-        *(entry.champion for entry in history.entries),
-        *registry.aliases(history.model).values(),
-    }
+    kept |= set(registry.aliases(history.model).values())
     nights = {version.tags.get("fingerprint") for version in versions if int(version.version) in kept} | {None}
     for version in versions:
         if version.tags.get("fingerprint") not in nights and version.creation_timestamp / 1000 < oldest.timestamp():

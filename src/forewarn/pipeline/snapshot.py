@@ -1,6 +1,6 @@
 """The third step: version the clean data of all machines."""
 
-from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 
 from forewarn.errors import ForewarnError
@@ -9,12 +9,16 @@ from forewarn.store import versions
 from forewarn.store.snapshot import Snapshot
 from forewarn_edge.grid import NEVER
 
+_snapshot = lru_cache(maxsize=1)(Snapshot)  # its list of files is read once, not for each machine
+
 
 def take_snapshot(plant: Plant) -> str:
-    with ExitStack() as locks:
-        for name in ["snapshot", *(f"machine {name}" for name in sorted(plant.config.machines))]:
-            locks.enter_context(plant.lock(name))
-        return versions.take_snapshot(plant.repository, plant.config.remote, (plant.root / CONFIG).read_bytes())
+    with plant.lock("snapshot"), plant.using_clean_data(alone=True):
+        last = versions.newest(plant.repository)
+        current = last if last and Snapshot(plant.remote, last).matches(plant.repository / versions.DATA) else None
+        return versions.take_snapshot(
+            plant.repository, plant.config.remote, (plant.root / CONFIG).read_bytes(), current
+        )
 
 
 def open_snapshot(plant: Plant, snapshot: str | None = None, until: int | None = None) -> Snapshot:
@@ -22,7 +26,7 @@ def open_snapshot(plant: Plant, snapshot: str | None = None, until: int | None =
     snapshot = snapshot or versions.newest(plant.repository)
     if snapshot is None:
         raise ForewarnError("This plant has no data yet. Run `forewarn run` first.")
-    return Snapshot(plant.remote, snapshot, NEVER if until is None else until)
+    return _snapshot(plant.remote, snapshot, NEVER if until is None else until)
 
 
 def clean_folder(plant: Plant, machine: str) -> Path:

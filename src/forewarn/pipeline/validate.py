@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from forewarn import __version__, quality
+from forewarn import __version__
 from forewarn.config import Machine, Source
 from forewarn.config.machines import Files
 from forewarn.errors import BadFile, ForewarnError
 from forewarn.files import digest
-from forewarn.ingest.layouts import read_file
 from forewarn.ingest.listing import Location
 from forewarn.outcomes import Intake
 from forewarn.pipeline.ingest import archive_of, sources_of
@@ -39,14 +38,15 @@ class Item:
 def validate(plant: Plant, name: str, told: int = 0) -> Intake:
     """`told` is the serial of the last file that a report has covered."""
     machine = plant.config.machine(name)
-    with plant.lock(f"machine {name}"):
+    with plant.lock(f"machine {name}"), plant.using_clean_data():
         archive = archive_of(plant, name)
         items = list(_items(plant, name, archive.ledger))
         if not any(isinstance(item.source, Source) for item in items):
             raise ForewarnError(f"No file matches {' or '.join(source.url for source in machine.source)}.")
         verdicts = archive.ledger.verdicts
-        for batch in _batches([item for item in items if not archive.has_judged(item.key)], plant, machine, archive):
-            _judge(batch, machine, archive)
+        if unread := [item for item in items if not archive.has_judged(item.key)]:
+            for batch in _batches(unread, plant, machine, archive):
+                _judge(batch, machine, archive)
         accepted = [item for item in items if not verdicts[item.key].refusal]
         parts = standing([(item.file, Part(item.key, verdicts[item.key])) for item in accepted])
         contents = rebuild(clean_folder(plant, name), machine, archive, parts)
@@ -82,6 +82,8 @@ def _items(plant: Plant, name: str, ledger: Ledger) -> Iterator[Item]:
 def _batches(
     items: list[Item], plant: Plant, machine: Machine, archive: Archive
 ) -> Iterator[list[tuple[Item, Readings]]]:
+    from forewarn.ingest.layouts import read_file
+
     batch, size = [], 0
     for item in items:
         content = archive.content(item.original)
@@ -103,6 +105,8 @@ def _batches(
 
 
 def _judge(batch: list[tuple[Item, Readings]], machine: Machine, archive: Archive) -> None:
+    from forewarn import quality  # a night without new files waits for neither this nor the readers
+
     quality.validate([readings for item, readings in batch if isinstance(item.source, Source)], machine)
     for item, readings in batch:
         if flaw := readings.fatal_flaw:

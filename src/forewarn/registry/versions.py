@@ -1,18 +1,14 @@
 """Model versions in MLflow: a run and a version for every candidate of every night."""
 
-import logging
-import sqlite3
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import quote
-
-from filelock import FileLock
 
 from forewarn.errors import ForewarnError, UsageError
+from forewarn.registry.embedded import Database
 from forewarn.registry.submission import Submission
 from forewarn_edge.files import write_atomically
 
@@ -23,13 +19,8 @@ class Registry:
     """An MLflow server, or else SQLite and a folder."""
 
     def __init__(self, folder: Path, url: str | None = None) -> None:
-        import mlflow
-
-        for logger in ("mlflow", "alembic"):
-            logging.getLogger(logger).setLevel(logging.WARNING)
-        self._artifacts = None if url else folder / "artifacts"
-        self.url = url or _embedded(folder)
-        self._client = mlflow.MlflowClient(self.url, self.url)
+        self._database = None if url else Database(folder)
+        self.url = self._database.url if self._database else url or ""
 
     def add(self, model: str, submission: Submission, lineage: Mapping[str, str]) -> int:
         """Register a version. If a night that crashed has registered the same one, that is returned."""
@@ -96,7 +87,12 @@ class Registry:
         self._client.delete_run(version.run_id)
 
     def aliases(self, model: str) -> dict[str, int]:
+        if self._database:
+            return self._database.aliases(model)
         return {alias: int(number) for alias, number in self._client.get_registered_model(model).aliases.items()}
+
+    def numbers(self, model: str) -> set[int]:
+        return self._database.numbers(model) if self._database else {int(each.version) for each in self.versions(model)}
 
     def point(self, model: str, alias: str, number: int | None) -> None:
         if number is None:
@@ -109,6 +105,12 @@ class Registry:
         conditions = [f"name = '{model}'", *(f"tags.{key} = '{value}'" for key, value in tags.items())]
         return list(self._client.search_model_versions(" AND ".join(conditions)))
 
+    @cached_property
+    def _client(self) -> Any:
+        import mlflow
+
+        return mlflow.MlflowClient(self.url, self.url)
+
     def _artifacts_of(self, version: Any) -> Any:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -119,7 +121,9 @@ class Registry:
             self._client.create_registered_model(model)
         if experiment := self._client.get_experiment_by_name(model):
             return experiment.experiment_id
-        return self._client.create_experiment(model, (self._artifacts / model).as_uri() if self._artifacts else None)
+        return self._client.create_experiment(
+            model, (self._database.artifacts / model).as_uri() if self._database else None
+        )
 
 
 def _save_model(onnx: bytes, folder: Path) -> None:
@@ -150,38 +154,3 @@ def _save_model(onnx: bytes, folder: Path) -> None:
         onnx_execution_providers=["CPUExecutionProvider"],
         save_as_external_data=False,
     )
-
-
-def _embedded(folder: Path) -> str:
-    """Make the database if need be. Two processes that both do so would corrupt it, hence the lock."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    database, home, here = folder / "mlflow.db", folder / "home", (folder / "artifacts").as_uri()
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if not database.exists():
-            with TemporaryDirectory(dir=folder) as draft:
-                SqlAlchemyStore(_url(Path(draft, "mlflow.db")), here).engine.dispose()
-                Path(draft, "mlflow.db").rename(database)
-        if not home.exists() or home.read_text() != here:
-            if home.exists():
-                _follow_move(database, home.read_text(), here)
-            write_atomically(home, here.encode())
-    return _url(database)
-
-
-def _url(database: Path) -> str:
-    return f"sqlite:///{quote(database.as_posix())}"
-
-
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow stores absolute addresses of artifacts, and has no call to change them."""
-    addresses = [
-        ("experiments", "artifact_location"),
-        ("runs", "artifact_uri"),
-        ("model_versions", "source"),
-        ("model_versions", "storage_location"),
-    ]
-    with closing(sqlite3.connect(database)) as connection, connection:
-        for table, column in addresses:
-            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (f"{old}/", f"{new}/"))

@@ -1,10 +1,12 @@
 """Reading a snapshot by its id, straight from the DVC remote: no git and no checkout are needed."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import fsspec
@@ -74,6 +76,19 @@ class Snapshot:
         names = [f"{machine}/{name}.marks.parquet" for name in self._visible(self.contents(machine))]
         marks = pa.concat_tables([MARKS.empty_table(), *(self._parquet(name).read() for name in names)])
         return marks.filter(pc.less(marks["time"], self.until))
+
+    def matches(self, folder: Path) -> bool:
+        """Whether it is of the clean data in a folder. A machine's contents change whenever its rows do."""
+        try:
+            files = self._files
+        except UsageError:
+            return False
+        paths = {path.relative_to(folder).as_posix(): path for path in folder.glob("*/*")}
+        return paths.keys() == files.keys() and all(
+            hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() == files[name]
+            for name, path in paths.items()
+            if path.name == CONTENTS
+        )
 
     def _parquet(self, name: str) -> pq.ParquetFile:
         return pq.ParquetFile(pa.BufferReader(self._read(self._files[name])))

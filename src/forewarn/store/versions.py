@@ -24,23 +24,16 @@ _DVC_CONFIG = """\
 """
 
 
-def take_snapshot(project: Path, remote: str | None, config: bytes) -> str:
-    """Add, push, commit and tag the clean data. Returns DVC's hash of it, which is the snapshot's id."""
-    from dvc.exceptions import DvcException
-    from dvc.repo import Repo
+def take_snapshot(project: Path, remote: str | None, config: bytes, current: str | None = None) -> str:
+    """Add, push, commit and tag the clean data. Returns DVC's hash of it, which is the snapshot's id.
 
-    logging.getLogger("dvc").setLevel(logging.ERROR)
+    If the remote is known to hold this very data as the snapshot `current`, DVC has nothing to do.
+    """
     _prepare(project)
     url = re.sub("^az://", "azure://", remote or "../../remote")  # DVC and fsspec spell it differently
     write_atomically(project / ".dvc" / "config", _DVC_CONFIG.format(remote=url).encode())
-    try:
-        # DVC would keep its index under /var/tmp, outside the plant.
-        with Repo(str(project), config={"core": {"site_cache_dir": str(project / ".dvc" / "tmp" / "site")}}) as repo:
-            (stage,) = repo.add(str(project / DATA))
-            repo.push()
-    except DvcException as error:
-        raise ForewarnError(f"DVC could not take the snapshot: {error}") from error
-    snapshot = stage.outs[0].hash_info.value.removesuffix(".dir")
+    pointer = project / f"{DATA}.dvc"
+    snapshot = current if current and pointer.exists() and current in pointer.read_text() else _add_and_push(project)
     write_atomically(project / "forewarn.yaml", config)
     write_atomically(project / _NEWEST, snapshot.encode())
     commit(project, f"Snapshot {snapshot}", tag=f"snapshot-{snapshot}")
@@ -65,6 +58,21 @@ def newest(project: Path) -> str | None:
     """The id of the last snapshot that was pushed."""
     path = project / _NEWEST
     return path.read_text() if path.exists() else None
+
+
+def _add_and_push(project: Path) -> str:
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    try:
+        # DVC would keep its index under /var/tmp, outside the plant.
+        with Repo(str(project), config={"core": {"site_cache_dir": str(project / ".dvc" / "tmp" / "site")}}) as repo:
+            (stage,) = repo.add(str(project / DATA))
+            repo.push()
+    except DvcException as error:
+        raise ForewarnError(f"DVC could not take the snapshot: {error}") from error
+    return stage.outs[0].hash_info.value.removesuffix(".dir")
 
 
 def _prepare(project: Path) -> None:
