@@ -13,8 +13,9 @@ from benchmarks.real import ingested, plant_with, rows_of, scratch
 from forewarn.clock import parse_time
 from forewarn.models.autoencoder import AutoEncoderSVM
 from forewarn.pipeline.diagnosis import Diagnosis
-from forewarn.pipeline.night import INTAKE, run_night
+from forewarn.pipeline.night import run_night
 from forewarn.pipeline.snapshot import open_snapshot
+from forewarn.pipeline.steps import INTAKE
 from forewarn.simulate.cylinders import cylinders
 
 DETECTOR = {"kind": "cycle_leak", "flow": "flow", "pressure": "pressure", "label": "leak", "period": "4s"}

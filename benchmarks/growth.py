@@ -1,11 +1,13 @@
 """Ten times the rows, sensors, files, codes or nights of a simulated plant, in one process that has its imports."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 
 from benchmarks.measure import as_long, timed
 from benchmarks.real import COMPRESSOR, plant_with
-from forewarn.pipeline import review, tables
+from forewarn.pipeline import control, review, tables
 from forewarn.pipeline.night import run_night
 from forewarn.pipeline.records import history_of
 from forewarn.pipeline.release import channel_of
@@ -62,9 +64,11 @@ def night(plant):
 
 
 def costs_of(table):
-    plant = plant_of(table)
+    cost = night(plant := plant_of(table))
+    print(history_of(plant, MODEL).last_night.reason, file=sys.stderr)
+    control.promote(plant, MODEL, "challenger", "benchmark", "")
     return {
-        "a night": night(plant),
+        "a night": cost,
         "`export`": timed(lambda: tables.write(tables.export(plant, "compressor"), plant.root / "out.parquet"), 3)[0],
         "`score --explain`": timed(lambda: tables.score(plant, MODEL, explain=True), 3)[0],
         "the agent's replay": timed(lambda: replayed(plant))[0],

@@ -11,7 +11,8 @@ from benchmarks.measure import NoData, command
 from forewarn.config import Config
 from forewarn.pipeline.forecast import Forecast
 from forewarn.pipeline.label import History
-from forewarn.pipeline.night import INTAKE, run_night
+from forewarn.pipeline.night import run_night
+from forewarn.pipeline.steps import INTAKE
 from forewarn.plant import Plant
 from forewarn.readings import MARKS
 from forewarn_edge.grid import Rows

@@ -16,7 +16,8 @@ from forewarn.config import Config
 from forewarn.pipeline import tables
 from forewarn.pipeline.forecast import Forecast
 from forewarn.pipeline.label import History
-from forewarn.pipeline.night import INTAKE, run_night
+from forewarn.pipeline.night import run_night
+from forewarn.pipeline.steps import INTAKE
 from forewarn.plant import Plant
 from forewarn.readings import MARKS
 from forewarn.simulate.compressor import compressor

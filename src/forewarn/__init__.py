@@ -3,6 +3,7 @@
 import os
 
 __version__ = "0.1.0"
+CONFIG = "forewarn.yaml"
 
 # Nothing leaves the plant. The libraries read these when they are first imported.
 os.environ.update(

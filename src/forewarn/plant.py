@@ -8,10 +8,9 @@ from typing import Self
 
 from filelock import BaseFileLock, FileLock, ReadWriteLock
 
+from forewarn import CONFIG
 from forewarn.config import Config, load_config
 from forewarn.files import file_name
-
-CONFIG = "forewarn.yaml"
 
 
 @dataclass(frozen=True)

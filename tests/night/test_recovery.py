@@ -10,9 +10,9 @@ from itertools import count
 import pytest
 
 from forewarn.pipeline import drift, review
-from forewarn.pipeline.night import STEPS
 from forewarn.pipeline.records import history_of
 from forewarn.pipeline.release import channel_of
+from forewarn.pipeline.steps import STEPS
 from forewarn.registry.versions import Registry
 from plants import compressor_plant, night, outbox
 

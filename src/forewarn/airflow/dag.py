@@ -5,24 +5,26 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-import pendulum
+from airflow.configuration import AIRFLOW_HOME
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TriggerRule, get_parsing_context, task
+from pendulum import FixedTimezone
 
-from forewarn.config import Config
+from forewarn.airflow.outline import Outline, outline_of
 from forewarn.errors import UsageError
-from forewarn.pipeline.night import STEPS, TRAINING, Step
-from forewarn.plant import Plant
+from forewarn.pipeline.steps import STEPS, TRAINING, Step
+from forewarn_edge.zones import parse_zone
 
 
 def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
     # A worker parses this file before each task. One that only trains has no plant, and needs only the shape.
-    config = None if get_parsing_context().task_id == TRAINING.name else Plant.open(folder).config
-    if config and training_queue and not (config.remote and config.registry):
+    is_trainer = get_parsing_context().task_id == TRAINING.name
+    outline = Outline() if is_trainer else outline_of(folder, Path(AIRFLOW_HOME, f"{dag_id}.outline.json"))
+    if training_queue and not outline.has_services:
         raise UsageError("Workers on a training queue need `remote` and `registry` in forewarn.yaml.")
     with DAG(
         dag_id,
-        description=f"Forewarn's night for {config.plant}{' (simulated)' * config.simulated}" if config else None,
-        schedule=CronTriggerTimetable(config.schedule, timezone=_zone(config)) if config else None,
+        description=outline.description,
+        schedule=CronTriggerTimetable(outline.schedule, timezone=_zone(outline.timezone)),
         start_date=datetime(2020, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,
@@ -39,7 +41,7 @@ def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
             if step is TRAINING:
                 tasks[step.name] = _task(step, folder, training_queue).expand(subject=tasks["snapshot"])
             elif step.each:
-                tasks[step.name] = _task(step, folder).expand(subject=step.subjects(config) if config else [])
+                tasks[step.name] = _task(step, folder).expand(subject=outline.machines)
             else:
                 tasks[step.name] = _task(step, folder)("")
             for earlier in step.needs:
@@ -59,6 +61,6 @@ def _task(step: Step, folder: Path, queue: str | None = None) -> Any:
     return work
 
 
-def _zone(config: Config) -> Any:
-    offset = config.zone.utcoffset(None)
-    return config.timezone if offset is None else pendulum.FixedTimezone(int(offset.total_seconds()))
+def _zone(name: str) -> Any:
+    offset = parse_zone(name).utcoffset(None)
+    return name if offset is None else FixedTimezone(int(offset.total_seconds()))

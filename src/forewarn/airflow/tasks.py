@@ -12,7 +12,8 @@ from forewarn.clock import parse_time
 from forewarn.config import Config
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.outcomes import Night
-from forewarn.pipeline.night import STEPS, TRAINING, Step, with_lost_tasks
+from forewarn.pipeline.night import WORK, failure, with_lost_tasks
+from forewarn.pipeline.steps import STEPS, TRAINING, Step
 from forewarn.plant import Plant
 
 NEWS = "news"
@@ -22,17 +23,18 @@ NEWS = "news"
 def perform(step: Step, folder: Path, subject: str, ti: Any, until: str | None) -> list[str] | None:
     """The snapshot's task returns the models to train."""
     print(f"Forewarn starts {step.name}<{subject}>")
+    ended = Night(ended=[(step.name, subject)])
     try:
         plant, night = _ordered(folder, subject, ti) if step is TRAINING else _heard(step, folder, ti)
         night.until = parse_time(until, plant.config.zone) if until else None
         adopt_credentials(plant.config)
-        news = step.work(plant, night, subject)
+        news = WORK[step.name](plant, night, subject)
     except Exception as error:
-        ti.xcom_push(NEWS, step.failure(subject, error).model_dump(mode="json"))
+        ti.xcom_push(NEWS, (ended | failure(step, subject, error)).model_dump(mode="json"))
         if isinstance(error, UsageError):
             raise AirflowFailException(error) from error
         raise
-    ti.xcom_push(NEWS, step.ended(subject, news).model_dump(mode="json", exclude={"briefs"}))
+    ti.xcom_push(NEWS, (ended | news).model_dump(mode="json", exclude={"briefs"}))
     # The last task gives the run its state.
     if news.summary and news.summary.mail_error:
         raise ForewarnError(news.summary.mail_error)

@@ -78,7 +78,8 @@ def run(
 @app.command()
 def ingest(plant: PlantFolder = HERE) -> None:
     """Run only the first steps of a night: ingest, validate and snapshot."""
-    from forewarn.pipeline.night import INTAKE, run_night
+    from forewarn.pipeline.night import run_night
+    from forewarn.pipeline.steps import INTAKE
 
     with progress() as show:
         night = run_night(open_plant(plant), steps=INTAKE, on_start=show)

@@ -34,8 +34,9 @@ def check(plant: PlantFolder = HERE) -> None:
     opened = open_plant(plant)
     with progress() as show:
         from forewarn.pipeline.check import describe, try_services
-        from forewarn.pipeline.night import INTAKE, run_night
+        from forewarn.pipeline.night import run_night
         from forewarn.pipeline.snapshot import open_snapshot
+        from forewarn.pipeline.steps import INTAKE
         from forewarn.reports.digest import Table
 
         night = run_night(opened, steps=INTAKE, on_start=show)

@@ -8,10 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from forewarn import CONFIG
 from forewarn.config import load_config
 from forewarn.errors import UsageError
 from forewarn.pipeline.devices import enrolment
-from forewarn.plant import CONFIG, Plant
+from forewarn.plant import Plant
 from forewarn.simulate.compressor import MINUTES_A_DAY, compressor
 from forewarn.simulate.cylinders import cylinders
 from forewarn.simulate.embosser import embosser

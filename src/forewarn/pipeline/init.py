@@ -5,11 +5,11 @@ import re
 from glob import has_magic
 from pathlib import Path, PurePosixPath
 
+from forewarn import CONFIG
 from forewarn.errors import BadFile, UsageError
 from forewarn.ingest.limits import FILE_BYTES
 from forewarn.ingest.listing import Location
 from forewarn.ingest.survey import Survey, survey
-from forewarn.plant import CONFIG
 from forewarn.reports.pages import render
 from forewarn_edge.files import write_atomically
 

@@ -1,45 +1,19 @@
-"""A night: its steps, their order, and how each fails. The DAG and `forewarn run` are both built from STEPS.
-
-Steps import their libraries when they run, since Airflow reads this module on every parse.
-"""
+"""What each step of a night does, and how it fails. A step imports its libraries when it runs."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from forewarn.config import Config
 from forewarn.errors import ForewarnError
 from forewarn.outcomes import Failure, Night
+from forewarn.pipeline.steps import INTAKE, STEPS, TRAINING, Step
 from forewarn.plant import Plant
 
 if TYPE_CHECKING:
     from forewarn.store.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Step:
-    """`work` is given the plant, what the steps in `needs` found, and a machine or model if it runs for each."""
-
-    work: Callable[[Plant, Night, str], Night]
-    needs: tuple[str, ...] = ()
-    each: Callable[[Config], Iterable[str]] | None = None
-
-    @property
-    def name(self) -> str:
-        return self.work.__name__
-
-    def subjects(self, config: Config) -> list[str]:
-        return list(self.each(config)) if self.each else [""]
-
-    def ended(self, subject: str, news: Night) -> Night:
-        return news | Night(ended=[(self.name, subject)])
-
-    def failure(self, subject: str, error: Exception) -> Night:
-        message = str(error) if isinstance(error, ForewarnError) else f"{type(error).__name__}: {error}"
-        return self.ended(subject, Night(failures=[Failure(step=self.name, subject=subject, message=message[:1000])]))
 
 
 def ingest(plant: Plant, night: Night, machine: str) -> Night:
@@ -101,21 +75,8 @@ def email(plant: Plant, night: Night, _: str) -> Night:
     return Night(summary=report(plant, night))
 
 
-INTAKE = (
-    Step(ingest, each=lambda config: config.machines),
-    Step(validate, ("ingest",), each=lambda config: config.machines),
-    Step(snapshot, ("validate",)),
-)
-TRAINING = Step(retrain, ("snapshot",), each=lambda config: config.models)
-"""Given a `remote` and a `registry`, it never touches the plant's folder."""
-STEPS = (
-    *INTAKE,
-    Step(drift, ("snapshot",), each=lambda config: config.machines),
-    TRAINING,
-    Step(gate, ("drift", "retrain")),
-    Step(release, ("gate",)),
-    Step(email, ("ingest", "validate", "snapshot", "drift", "retrain", "gate", "release")),
-)
+WORK = {work.__name__: work for work in (ingest, validate, snapshot, drift, retrain, gate, release, email)}
+"""Each is given the plant, what the steps that it needs have found, and a machine or model if it runs for each."""
 
 
 def run_night(
@@ -131,11 +92,11 @@ def run_night(
             for subject in step.subjects(plant.config):
                 on_start(step.name, subject)
                 try:
-                    night |= step.work(plant, night, subject)
+                    night |= WORK[step.name](plant, night, subject)
                 except Exception as error:
                     if not isinstance(error, ForewarnError):
                         logger.exception("%s %s failed", step.name, subject)
-                    night |= step.failure(subject, error)
+                    night |= failure(step, subject, error)
     return night
 
 
@@ -146,6 +107,11 @@ def current_snapshot(plant: Plant, on_start: Callable[[str, str], None]) -> "Sna
     return open_snapshot(plant, run_night(plant, steps=INTAKE, on_start=on_start).snapshot)
 
 
+def failure(step: Step, subject: str, error: Exception) -> Night:
+    message = str(error) if isinstance(error, ForewarnError) else f"{type(error).__name__}: {error}"
+    return Night(failures=[Failure(step=step.name, subject=subject, message=message[:1000])])
+
+
 def with_lost_tasks(night: Night, steps: Collection[str], config: Config) -> Night:
     """A task that was killed could not say so. Count silence as failure."""
     ended, lost = (set(night.ended), ForewarnError("It was stopped before it finished, perhaps for lack of memory."))
@@ -153,7 +119,7 @@ def with_lost_tasks(night: Night, steps: Collection[str], config: Config) -> Nig
         was_due = step.name in steps and (step is not TRAINING or night.snapshot)
         for subject in step.subjects(config) if was_due else []:
             if (step.name, subject) not in ended:
-                night |= step.failure(subject, lost)
+                night |= failure(step, subject, lost)
     return night
 
 

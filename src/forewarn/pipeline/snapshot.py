@@ -3,8 +3,9 @@
 from functools import lru_cache
 from pathlib import Path
 
+from forewarn import CONFIG
 from forewarn.errors import ForewarnError
-from forewarn.plant import CONFIG, Plant
+from forewarn.plant import Plant
 from forewarn.store import versions
 from forewarn.store.snapshot import Snapshot
 from forewarn_edge.grid import NEVER
