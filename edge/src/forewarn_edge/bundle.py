@@ -8,8 +8,8 @@ import numpy as np
 
 from forewarn_edge import policy
 from forewarn_edge.card import Card, Reference
-from forewarn_edge.features import Inputs, chunks
-from forewarn_edge.grid import Flags, Floats, Ints, Rows
+from forewarn_edge.features import Inputs, Tensors, chunks
+from forewarn_edge.grid import Flags, Floats, Rows
 from forewarn_edge.runtime import Runtime
 
 _ROWS_AT_ONCE = 6400
@@ -74,7 +74,7 @@ class Bundle:
         table = np.full((2 + len(card.leads), len(rows)), np.nan, np.float32)
         probability, uncertainty, ahead = table[0], table[1], table[2:].T
         for run, recent, places in chunks(rows, at, card.inputs.context, _ROWS_AT_ONCE):
-            outputs, scored = self.outputs(recent, places), at[run]
+            outputs, scored = self.outputs(card.inputs.tensors(recent, places)), at[run]
             probability[scored], uncertainty[scored] = outputs["probability"], outputs["uncertainty"]
             if card.leads:
                 ahead[scored] = outputs["ahead"]
@@ -88,11 +88,7 @@ class Bundle:
         )
         return np.append(scores.probability, scores.uncertainty)
 
-    def outputs(self, rows: Rows, at: Ints) -> dict[str, Floats]:
-        inputs = self.card.inputs
-        if inputs.kind == "blend":
-            return self._run.run(inputs.feed(rows, at))
-        if inputs.kind == "sequences":
-            blocks, places = inputs.blocks(rows, at)
-            return {name: values[places] for name, values in self._run(blocks, batch=8).items()}
-        return self._run(inputs.matrix(rows, at))
+    def outputs(self, tensors: Tensors) -> dict[str, Floats]:
+        if "places" in tensors:
+            return {name: values[tensors["places"]] for name, values in self._run(tensors["inputs"], batch=8).items()}
+        return self._run(tensors["inputs"]) if "inputs" in tensors else self._run.run(tensors)

@@ -5,10 +5,9 @@ as fast, but their rounding depends on where the data starts. This way a night's
 stream give the same bits, and a tree cannot branch differently at the machine.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -16,6 +15,8 @@ from pydantic import BaseModel, Field
 from forewarn_edge.grid import Flags, Floats, Ints, Rows
 
 Statistic = Literal["value", "change", "mean", "roughness", "since rise", "since fall"]
+Tensors = dict[str, Any]
+"""What a graph is given, by name: `inputs`, and for blocks of steps the `places` of the rows that were asked for."""
 _CHUNK_CELLS = 2**18
 
 
@@ -33,6 +34,9 @@ class Current(BaseModel):
     @cached_property
     def names(self) -> list[str]:
         return self.sensors
+
+    def tensors(self, rows: Rows, at: Ints) -> Tensors:
+        return {"inputs": self.matrix(rows, at)}
 
     def matrix(self, rows: Rows, at: Ints) -> Floats:
         """The features of the rows at some positions, which must be in order."""
@@ -97,12 +101,12 @@ class Sequences(BaseModel):
     def context(self) -> int:
         return self.features.context + 2 * self.window
 
-    def blocks(self, rows: Rows, at: Ints) -> tuple[Floats, Ints]:
+    def tensors(self, rows: Rows, at: Ints) -> Tensors:
         """The blocks that hold some rows, and each row's place among the steps that they score."""
         source, places = lay_out(rows, self.window - 1, align=self.window)
         blocks, which = np.unique(places[at] // self.window, return_inverse=True)
         steps = blocks[:, None] * self.window + np.arange(1 - self.window, self.window)
-        return self.ranks(rows, source[steps]), which * self.window + places[at] % self.window
+        return {"inputs": self.ranks(rows, source[steps]), "places": which * self.window + places[at] % self.window}
 
     def ranks(self, rows: Rows, at: Ints) -> Floats:
         """The ranked features of rows, in any shape. Position -1, like a missing value, gives zeros."""
@@ -139,23 +143,12 @@ class Blend(BaseModel):
     def context(self) -> int:
         return max(part.context for part in self.parts)
 
-    def feed(self, rows: Rows, at: Ints) -> dict[str, Floats | Ints]:
-        feed: dict[str, Floats | Ints] = {}
-        for place, part in enumerate(self.parts):
-            if isinstance(part, Sequences):
-                feed[f"{place}_inputs"], feed[f"{place}_places"] = part.blocks(rows, at)
-            else:
-                feed[f"{place}_inputs"] = part.matrix(rows, at)
-        return feed
+    def tensors(self, rows: Rows, at: Ints) -> Tensors:
+        each = [part.tensors(rows, at) for part in self.parts]
+        return {f"{place}_{name}": values for place, part in enumerate(each) for name, values in part.items()}
 
 
 Inputs = Annotated[Current | Windows | Sequences | Blend, Field(discriminator="kind")]
-
-
-def alignment(inputs: Inputs) -> int:
-    """Rows may be moved in time by any multiple of this, and keep their scores."""
-    parts = inputs.parts if isinstance(inputs, Blend) else [inputs]
-    return math.lcm(*(part.window for part in parts if isinstance(part, Sequences)))
 
 
 def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slice, Rows, Ints]]:

@@ -1,11 +1,12 @@
 """The append-only history of decisions. It, and no alias in MLflow, says which version is the champion."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -26,6 +27,19 @@ class Entry(Stored):
     ruling: Ruling
 
 
+class Entries(Sequence[Entry]):
+    """Parsed when they are asked for. Most questions are answered by the last few of years of nights."""
+
+    def __init__(self, lines: list[bytes], origin: Path) -> None:
+        self.lines, self._parse = lines, cache(partial(Entry.parse, origin=origin))
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, place: Any) -> Any:
+        return list(map(self._parse, self.lines[place])) if isinstance(place, slice) else self._parse(self.lines[place])
+
+
 @dataclass
 class History:
     """One model's entries, one JSON object a line."""
@@ -34,8 +48,8 @@ class History:
     model: str
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        return [Entry.parse(line, self._path) for line in self._whole_lines().splitlines()]
+    def entries(self) -> Entries:
+        return Entries(self._whole_lines().splitlines(), self._path)
 
     @property
     def champion(self) -> int | None:
@@ -75,14 +89,14 @@ class History:
         return reigns
 
     def append(self, entry: Entry) -> None:
-        entries, end = self.entries, len(self._whole_lines())
+        lines, end, line = self.entries.lines, len(self._whole_lines()), entry.model_dump_json().encode()
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
             file.truncate(end)
-            file.write(entry.model_dump_json().encode() + b"\n")
+            file.write(line + b"\n")
             file.flush()
             os.fsync(file.fileno())
-        entries.append(entry)
+        lines.append(line)
 
     def _whole_lines(self) -> bytes:
         """A line without its end was cut short by a crash, and never counted."""
