@@ -5,7 +5,7 @@ READY := .venv/.installed
 LINKS := $(if $(PIP_FIND_LINKS),--find-links "$(PIP_FIND_LINKS)")
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test test-services lint example bench constraints
+.PHONY: install demo test test-services test-wheel lint example bench constraints
 
 install: $(READY)
 
@@ -25,6 +25,14 @@ test: $(READY)
 # Runs the services of docker-compose.yml as processes. It needs Linux, and micromamba to fetch them.
 test-services: $(READY)
 	$(BIN)/pytest tests/services
+
+# Installs the wheel, or SOURCE, into a new environment outside the checkout, and runs the demo there.
+test-wheel: $(READY)
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(BIN)/uv build --quiet --wheel --out-dir "$$away"; cd "$$away"; $(PYTHON) -m venv --without-pip venv; \
+	uv pip install --quiet --python venv/bin/python --compile-bytecode $(LINKS) \
+		--constraint "$(CURDIR)/constraints.txt" $(or $(SOURCE),./*.whl); \
+	PATH="$$away/venv/bin:/usr/bin:/bin" forewarn demo
 
 lint: $(READY)
 	$(BIN)/ruff check .

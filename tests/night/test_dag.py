@@ -57,6 +57,16 @@ def test_a_failing_task_is_retried_and_mailed_about_while_the_others_finish(tmp_
     )
 
 
+def test_a_failed_snapshot_is_the_one_problem_in_the_mail(tmp_path):
+    write_daily(simulated(1), tmp_path / "exports")
+    plant = make_plant(tmp_path, {"c1": compressor_machine()})
+    (plant.store / "remote").mkdir(parents=True)
+    (plant.store / "remote/files").write_text("in the way")
+    summary = json.loads(forewarn("run", "--airflow", "--json", cwd=plant.root, status=1).stdout)
+    assert [problem.partition(":")[0] for problem in summary["problems"]] == ["The snapshot step failed"]
+    assert (summary["machines"]["c1"]["problems"], len(summary["mail"])) == ([], 1)
+
+
 def test_the_schedule_fires_once_a_night_when_the_clocks_change_too(tmp_path):
     make_plant(tmp_path, {"m": {"source": {"url": "none"}}}, timezone="Europe/Berlin")
     script = f"""if True:

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from itertools import count
@@ -14,7 +15,7 @@ from forewarn.pipeline.records import history_of
 from forewarn.pipeline.release import channel_of
 from forewarn.pipeline.steps import STEPS
 from forewarn.registry.versions import Registry
-from plants import compressor_plant, night, outbox
+from plants import compressor_plant, exported, intake, night, outbox
 
 DAYS = 10
 
@@ -111,6 +112,13 @@ def test_a_drift_check_that_fails_decides_nothing(tmp_path, undisturbed, monkeyp
         assert night(plant)["models"]["c1.leak"]["champion"] is None
     night(plant)
     assert state(plant) == undisturbed
+
+
+def test_a_remote_that_was_lost_is_filled_again_though_nothing_is_new(tmp_path):
+    plant = compressor_plant(tmp_path, 2)
+    snapshot = intake(plant).snapshot
+    shutil.rmtree(plant.store / "remote/files")
+    assert (intake(plant).snapshot, len(exported(plant, "c1"))) == (snapshot, 2 * 1440)
 
 
 def test_two_runs_at_once(tmp_path, undisturbed):

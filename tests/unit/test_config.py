@@ -1,9 +1,12 @@
+import json
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
-from forewarn.config import load_config
+from forewarn.config import Config, load_config
 from forewarn.errors import UsageError
+from forewarn.files import digest
 
 FULL = """\
 plant: Riverside works
@@ -73,6 +76,7 @@ def test_adding_a_code_leaves_the_other_models_settings_alone(load):
         ("Europe/Berlin", "Berlin", r"line 2: .*not a time zone"),
         ('"0 2 * * *"', "nightly", r"line 3: .*not a cron expression"),
         ("smtp://mail", "smtp://me:secret@mail", r"line 7: email.smtp: holds a password"),
+        ("s3://plant/compressor-1/*.csv", "https://host/a.csv?sv=1&sig=secret", r"line 10: .*holds a password"),
         ("  press:", "  embosser:", r"line 22: .*duplicate key"),
         ("  press:", "  ../press:", r"line 22: .*cannot be a name"),
         ("[2509,", "[2509, '2509',", r"line 21: .*twice"),
@@ -91,3 +95,55 @@ def test_a_mistake_is_named_with_its_line(load, old, new, expected):
 def test_a_config_without_machines_is_refused(load, text):
     with pytest.raises(UsageError, match="line 1"):
         load(text)
+
+
+SHARED = """\
+defaults:
+  source: {url: "exports/{machine}/*.csv", time: Zeit}
+  running_when: {sensor: motor_current, above: 60}
+  detectors:
+    leak: {kind: blow_off, horizon: 5min, candidates: [aldnet, trees]}
+machines:
+  c1:
+  c2:
+    source: {url: all.csv, where: {unit: "{machine}"}}
+    running_when: null
+    detectors: {leak: {candidates: trees}}
+  dryer: {detectors: {leak: null}}
+"""
+
+
+def test_machines_share_defaults_and_override_them_key_by_key(load):
+    config = load(SHARED)
+    first, second, _ = config.machines.values()
+    assert list(config.models) == ["c1.leak", "c2.leak"]
+    assert (first.source[0].url, first.running_when.above) == ("exports/c1/*.csv", 60)
+    assert (second.source[0].time, second.source[0].where, second.running_when) == (["Zeit"], {"unit": "c2"}, None)
+    assert (config.model("c2.leak").horizon, second.detectors["leak"].candidates) == (5, ["trees"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("horizon:", "horizn:", r"line 5: defaults.detectors.leak.horizn: unknown key"),
+        ("above: 60", "above: high", r"line 3: defaults.running_when.above: must be a valid number"),
+        ("  running_when: {", "  runing_when: {", r"line 3: defaults.runing_when: unknown key"),
+        ("{candidates: trees}", "{horizon: soon}", r"line 11: machines.c2.detectors.leak.horizon: `soon` is not"),
+    ],
+)
+def test_a_mistake_in_the_defaults_is_named_once_where_it_is(load, old, new, expected):
+    with pytest.raises(UsageError, match=expected) as error:
+        load(SHARED.replace(old, new))
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text", [FULL, SHARED, (Path(__file__).parents[2] / "src/forewarn/simulate/demo.yaml").read_text()]
+)
+def test_a_trainer_is_told_the_very_settings_of_its_model_and_no_address(load, text):
+    config = load(text)
+    for name, model in config.models.items():
+        excerpt = json.dumps(config.excerpt(model.machine_name))
+        there = Config.model_validate_json(excerpt)
+        assert (digest(there.model(name).settings), there.zone) == (digest(model.settings), config.zone)
+        assert list(there.machines) == [model.machine_name] and "@" not in excerpt

@@ -15,8 +15,8 @@ def page(name):
     return (ROOT / "docs" / name).read_text()
 
 
-def block(name, language):
-    return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+def blocks(name, language):
+    return re.findall(f"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
 def test_every_key_is_documented():
@@ -34,7 +34,15 @@ def test_every_command_and_option_is_documented():
 
 
 def test_the_examples_run(tmp_path):
-    (tmp_path / "forewarn.yaml").write_text(block("config.md", "yaml"))
-    assert len(load_config(tmp_path / "forewarn.yaml").models) == 4
-    exec(block("commands.md", "python"), names := {})
+    for text, models in zip(blocks("config.md", "yaml"), (4, 2), strict=True):
+        (tmp_path / "forewarn.yaml").write_text(text)
+        assert len(load_config(tmp_path / "forewarn.yaml").models) == models
+    exec(blocks("commands.md", "python")[0], names := {})
     assert names["variance"].shape == (2000,)
+
+
+def test_every_link_leads_somewhere():
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", path.read_text()):
+            text = (path.parent / target).read_text()
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower(), (path.name, anchor)

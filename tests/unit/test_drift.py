@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from forewarn.drift.comparison import distance
@@ -36,6 +37,13 @@ def named(drift):
 
 def test_healthy_nights_are_stable():
     assert {drift.verdict for drift in nights(simulated(40), range(10, 40, 2))} == {"stable"}
+
+
+def test_among_hundreds_of_healthy_sensors_none_is_called_faulty():
+    others = [simulated(11, seed).drop(columns="timestamp").add_suffix(f"_{seed}") for seed in range(1, 10)]
+    assert "sensor_fault" not in {
+        drift.verdict for drift in nights(pd.concat([simulated(11), *others], axis=1), [9, 10, 11])
+    }
 
 
 def test_a_short_history_is_too_little():

@@ -13,8 +13,11 @@ from forewarn.models.attention import AttentionLSTM
 from forewarn.models.blend import blend
 from forewarn.models.graph import Graph
 from forewarn.models.selection import select_sensors
+from forewarn_edge.agent.updates import Model, Release
+from forewarn_edge.agent.watch import Watch
 from forewarn_edge.drivers import drivers
 from forewarn_edge.features import Windows
+from forewarn_edge.manifest import Released
 from forewarn_edge.policy import likeliest
 from forewarn_edge.runtime import Runtime
 from plants import plain_rows, simulated, study_of
@@ -88,6 +91,38 @@ def test_the_test_rows_reach_no_model(trained):
     assert study_of(table).train_all()[0].bundle.score(study.truth.rows).probability.tobytes() == (
         trained[1]["trees"].bundle.score(study.truth.rows).probability.tobytes()
     )
+
+
+@pytest.mark.parametrize("name", CANDIDATES)
+def test_the_first_driver_is_the_sensor_whose_readings_matter_most(trained, name):
+    study, each = trained[0], trained[1][name]
+    rows, bundle = (
+        study.truth.rows[: study.split.test.start + np.nanargmax(each.scores.probability) + 1][-800:],
+        each.bundle,
+    )
+
+    def without(sensor):
+        still = replace(rows, sensors={**rows.sensors, sensor: np.full(len(rows), bundle.card.typical[sensor], "f")})
+        return bundle.score(still, slice(-1, None)).probability[0]
+
+    assert without(drivers(bundle, rows, len(rows) - 1)[0]) == pytest.approx(
+        min(map(without, bundle.card.inputs.sensors)), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["aldnet", "trees", "blend"])
+def test_the_agent_scores_one_reading_at_a_time_as_the_plant_does_in_bulk(trained, ragged, name):
+    bundle, watch, events = trained[1][name].bundle, Watch(allowance=0, live=False, scores=True), []
+    watch.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "c1"), bundle)]))
+    for row, step in enumerate(ragged.steps.tolist()):
+        watch.offer(
+            "c1", {"timestamp": step * 60, **{name: float(values[row]) for name, values in ragged.sensors.items()}}
+        )
+        events += watch.events(final=row == len(ragged) - 1)
+    bulk = bundle.score(ragged)
+    judged, scores = ~np.isnan(bulk.probability), [event for event in events if event["type"] == "score"]
+    np.testing.assert_allclose([each["probability"] for each in scores], bulk.probability[judged], atol=2e-5)
+    assert [each["warning"] for each in scores] == bulk.warning[judged].tolist() and bulk.warning.any()
 
 
 def test_a_warning_names_the_sensors_behind_it(trained):

@@ -127,7 +127,8 @@ class Config(Section):
     def excerpt(self, machine: str) -> dict[str, Any]:
         """As JSON, a config of only what training needs for one machine."""
         keys: Any = dict.fromkeys(["timezone", "simulated", "price_per_kwh", "currency", "remote", "registry"], True)
-        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, include=keys | {"machines": {machine}})
+        only, private = keys | {"machines": {machine}}, {"machines": {machine: {"notify"}}}
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, include=only, exclude=private)
 
     def machine(self, name: str) -> Machine:
         if name not in self.machines:

@@ -70,8 +70,8 @@ def _name(name: str) -> str:
 
 
 def _url(url: str) -> str:
-    if re.search(r"://[^/@]*:[^/@]*@", url):
-        raise ValueError("holds a password, which would reach logs and the registry. Use the environment")
+    if re.search(r"(?i)://[^/@]*:[^/@]*@|://.*[?&][\w-]*(token|sig|signature|key|secret|password)=", url):
+        raise ValueError("holds a password or token, which would reach logs and the registry. Use the environment")
     return url
 
 

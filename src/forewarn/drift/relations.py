@@ -14,7 +14,7 @@ FOLLOWS = 0.75
 """The share of its variance that the other sensors must explain, for a sensor to count as following them."""
 LEAST = 0.6
 """In deviations. A smaller departure is not worth a person's time, however certain."""
-_RIDGE = 0.01
+_RIDGE, _FOLDS = 0.01, 7
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,17 @@ def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensor
 
     A bad sensor spoils what the others are compared with, so the worst is named and set aside, in turn.
     """
-    history = np.concatenate(past)
-    covariance = history.T @ history / len(history)
+    covariance = _covariance(past)
+    # Today is new to the relations, so a usual day must be too: among many sensors, some fit a few days by luck.
+    folds = [
+        (past[fold::_FOLDS], _covariance([day for place, day in enumerate(past) if place % _FOLDS != fold]))
+        for fold in range(min(_FOLDS, len(past)))
+    ]
     named: dict[int, Departure] = {}
     while len(left := [sensor for sensor in sensors if sensor not in named]) > 2:
         relations = Relations.fit(covariance, left)
-        usual_mean, usual_spread = np.abs([relations.departures(day) for day in past]).max(axis=0)
+        usual = [list(map(Relations.fit(others, left).departures, days)) for days, others in folds]
+        usual_mean, usual_spread = np.abs(np.concatenate(usual)).max(axis=0)
         mean, spread = relations.departures(today)
         beyond = (np.abs(mean) > np.maximum(2 * usual_mean, LEAST)) | (spread > np.maximum(3 * usual_spread, LEAST))
         worst = int(np.argmax(np.where(beyond, spread / np.sqrt(relations.unexplained + _RIDGE), 0)))
@@ -69,3 +74,8 @@ def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensor
         follows = relations.unexplained[worst] < 1 - FOLLOWS and usual_spread[worst] < LEAST
         named[left[worst]] = Departure(size, sudden=bool(spread[worst] > 1.6 * before), follows=bool(follows))
     return named
+
+
+def _covariance(days: Sequence[Floats]) -> Floats:
+    rows = np.concatenate(days)
+    return rows.T @ rows / len(rows)
