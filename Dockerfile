@@ -6,7 +6,7 @@ ARG PIP_EXTRA_INDEX_URL
 WORKDIR /opt/forewarn
 RUN apt-get update && apt-get install --yes --no-install-recommends curl git libgomp1 && rm -rf /var/lib/apt/lists/*
 COPY . .
-RUN pip install --no-cache-dir --constraint constraints.txt ".[fleet]" && useradd --uid 50000 forewarn
+RUN pip install --no-cache-dir --constraint constraints.txt ".[fleet]" && chmod -R a+rX . && useradd --uid 50000 forewarn
 
 USER forewarn
 WORKDIR /tmp

@@ -123,7 +123,9 @@ services:
     environment: {PASSWORD: "${MQTT_PASSWORD:?}"}
     entrypoint: [sh, -c]
     command:
-      - mosquitto_passwd -b -c /tmp/passwords forewarn "$$PASSWORD" && exec mosquitto -c /etc/forewarn/mosquitto.conf
+      - >-
+        rm -f /tmp/passwords && mosquitto_passwd -b -c /tmp/passwords forewarn "$$PASSWORD" &&
+        exec mosquitto -c /etc/forewarn/mosquitto.conf
     configs: [{source: mosquitto, target: /etc/forewarn/mosquitto.conf}]
     volumes: ["mosquitto:/mosquitto/data"]
     ports: ["127.0.0.1:1883:1883"]

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from forewarn.pipeline import review, tables
+from forewarn.outcomes import Drift
+from forewarn.pipeline import drift, review, tables
+from forewarn.pipeline.records import registry_of
 from forewarn.simulate.cylinders import STATES, cylinders
 from forewarn.simulate.embosser import UNFORESEEABLE, embosser
+from forewarn_edge.diagnosis import Diagnoser
 from plants import exported, make_plant, night, outbox, text_of
 
 SEALS = {"kind": "cycle_leak", "flow": "flow", "pressure": "pressure", "period": "4s"}
@@ -82,3 +85,21 @@ def test_a_healthy_range_is_enough_to_tell_normal_from_unknown(tmp_path):
     assert night(plant)["models"]["rig.seals"]["decision"] == "promoted"
     assert tables.score(plant, "rig.seals")["class"].to_pylist() == ["normal"] * 130 + ["unknown"] * 30
     assert "like no class that it has learned" in text_of(outbox(plant)[0])
+
+
+def test_naming_the_healthy_class_afterwards_reaches_the_edge(tmp_path):
+    record(tmp_path, "a", "2026-04-01 08:00", {"good": (0, 0), "worn": (35, 0)}, keep=["leak"])
+    keys = {"label": "leak", "candidates": ["pieces_lda"], "pressure": None}
+    night(rig(tmp_path, **keys))
+    model = night(plant := rig(tmp_path, classes={"good": {"leak": 0}}, **keys))["models"]["rig.seals"]
+    assert Diagnoser(registry_of(plant).bundle("rig.seals", model["champion"])).card.normal == "good"
+
+
+def test_a_held_cycle_model_is_promoted_once_the_sensor_is_mended_without_new_labels(tmp_path, monkeypatch):
+    record(tmp_path, "a", "2026-04-01 08:00", {"normal": (0, 0), "worn": (35, 0)}, keep=["leak"])
+    plant = rig(tmp_path, label="leak", candidates=["pieces_lda"], pressure=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(drift, "check_drift", lambda *_: Drift(verdict="sensor_fault", holding=["flow"]))
+        assert night(plant)["models"]["rig.seals"]["decision"] == "held"
+    record(tmp_path, "bb", "2026-04-02 08:00", {"": (0, 0)})
+    assert night(plant)["models"]["rig.seals"]["decision"] == "promoted"

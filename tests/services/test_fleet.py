@@ -80,6 +80,8 @@ def is_training(trainer):
 @pytest.fixture(scope="module")
 def night(stack, airflow, import_error):
     write_daily(simulated(DAYS), stack.folder / "exports")
+    damaged = stack.folder / "exports/2026-03-04.csv"  # as after a power cut
+    damaged.write_text(damaged.read_text().replace("\n2026-03-04 12:00", "\n\0\0\0002026-03-04 12:00"))
     storage(stack, "forewarn", stack.secrets["S3_SECRET"]).put(f"{stack.folder}/exports/*", "exports/compressor-1/")
     soon = datetime.now(UTC) + timedelta(seconds=80)
     configure(stack, schedule=f"{soon.minute} {soon.hour} * * *")

@@ -128,6 +128,11 @@ def test_machines_share_defaults_and_override_them_key_by_key(load):
         ("horizon:", "horizn:", r"line 5: defaults.detectors.leak.horizn: unknown key"),
         ("above: 60", "above: high", r"line 3: defaults.running_when.above: must be a valid number"),
         ("  running_when: {", "  runing_when: {", r"line 3: defaults.runing_when: unknown key"),
+        (
+            "running_when: null",
+            "running_when: {sensor: standby, below: 1}",
+            r"line 10: machines.c2.running_when: is never",
+        ),
         ("{candidates: trees}", "{horizon: soon}", r"line 11: machines.c2.detectors.leak.horizon: `soon` is not"),
     ],
 )

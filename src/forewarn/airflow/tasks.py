@@ -1,5 +1,7 @@
 """A step as an Airflow task: what it is told, and what it leaves for the next ones."""
 
+import json
+import re
 from functools import reduce
 from operator import or_
 from pathlib import Path
@@ -30,17 +32,23 @@ def perform(step: Step, folder: Path, subject: str, ti: Any, until: str | None) 
         adopt_credentials(plant.config)
         news = WORK[step.name](plant, night, subject)
     except Exception as error:
-        ti.xcom_push(NEWS, (ended | failure(step, subject, error)).model_dump(mode="json"))
+        _tell(ended | failure(step, subject, error), ti)
         if isinstance(error, UsageError):
             raise AirflowFailException(error) from error
         raise
-    ti.xcom_push(NEWS, (ended | news).model_dump(mode="json", exclude={"briefs"}))
+    _tell(ended | news, ti)
     # The last task gives the run its state.
     if news.summary and news.summary.mail_error:
         raise ForewarnError(news.summary.mail_error)
     if news.summary and news.summary.failed:
         raise AirflowFailException("The email is out, but part of the night failed.")
     return _order_training(plant.config, news, ti) if news.snapshot else None
+
+
+def _tell(news: Night, ti: Any) -> None:
+    """A sentence may quote a damaged file, and PostgreSQL stores no NUL."""
+    text = re.sub(r"(\\\\)|\\u0000", lambda escape: escape[1] or " ", news.model_dump_json(exclude={"briefs"}))
+    ti.xcom_push(NEWS, json.loads(text))
 
 
 def _heard(step: Step, folder: Path, ti: Any) -> tuple[Plant, Night]:

@@ -71,6 +71,8 @@ class RunningWhen(Section, Running):
     def _bounded(self) -> Self:
         if self.above is None and self.below is None:
             raise ValueError("needs `above` or `below`")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError(f"is never true: above {self.above:g} and below {self.below:g}. Set one to `null`")
         return self
 
 

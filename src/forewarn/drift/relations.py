@@ -65,7 +65,7 @@ def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensor
         usual = [list(map(Relations.fit(others, left).departures, days)) for days, others in folds]
         usual_mean, usual_spread = np.abs(np.concatenate(usual)).max(axis=0)
         mean, spread = relations.departures(today)
-        beyond = (np.abs(mean) > np.maximum(2 * usual_mean, LEAST)) | (spread > np.maximum(3 * usual_spread, LEAST))
+        beyond = (np.abs(mean) > np.maximum(1.7 * usual_mean, LEAST)) | (spread > np.maximum(3 * usual_spread, LEAST))
         worst = int(np.argmax(np.where(beyond, spread / np.sqrt(relations.unexplained + _RIDGE), 0)))
         if not beyond.any():
             break

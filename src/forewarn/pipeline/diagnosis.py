@@ -115,7 +115,10 @@ class Diagnosis:
         theirs, _ = self._cut(champion.card.cutter)
         # The champion cuts in its own way, so each test cycle is paired with its nearest.
         nearest = np.searchsorted(theirs.last + theirs.first, 2 * cycles.first[test]).clip(max=len(theirs.first) - 1)
-        said = champion.diagnose(theirs[nearest]).classes if len(theirs.first) else np.full(len(test), UNKNOWN)
+        said = np.full(len(test), UNKNOWN)
+        if len(theirs.first):
+            found = np.abs(theirs.first[nearest] - cycles.first[test]) < champion.card.cutter.length
+            said = np.where(found, champion.diagnose(theirs[nearest]).classes, said)
         unseen = cycles.first[test] > np.array([champion.card.learned_until[name] for name in names[test]])
         if unseen.sum() < judging.FEWEST_CYCLES:
             return Ruling(decision="kept", reason="Too few labelled cycles are new to both models to compare them.")
@@ -191,12 +194,9 @@ class Diagnosis:
             return None
         champion, machine, column = Diagnoser(onnx), self.model.machine, self.model.detector.cycle
         card = champion.card
-        usable = (card.wiring.every, card.meters, card.cutter.column) == (
-            machine.step,
-            meters_of(self.model),
-            column and machine.spelled(column),
-        )
-        return champion if usable else None
+        then = card.wiring.every, card.meters, card.cutter.column, card.running_when, card.normal
+        now = machine.step, meters_of(self.model), column and machine.spelled(column), running_rule(machine)
+        return champion if then == (*now, normal_class(self.model, card.classes)) else None
 
     def _verdict(self, state: str) -> str:
         detector, config = self.model.detector, self.model.config

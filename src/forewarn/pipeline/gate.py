@@ -34,7 +34,8 @@ def gate(plant: Plant, night: Night) -> None:
 
 def _decide(ruling: Ruling, model: ModelSpec[Detector], drift: Drift, history: History) -> Ruling:
     def instead(decision: str, reason: str) -> Ruling:
-        return ruling.model_copy(update={"decision": decision, "reason": f"{reason} {ruling.reason}"})
+        basis = ruling.basis if decision == "awaiting_approval" else ""  # or it would wait for new labels to try again
+        return ruling.model_copy(update={"decision": decision, "reason": f"{reason} {ruling.reason}", "basis": basis})
 
     if drift.holding and ruling.challenger:
         sensors = ", ".join(f"`{sensor}`" for sensor in drift.holding)
