@@ -138,6 +138,7 @@ services:
       MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_PASSWORD:?}
       MLFLOW_AUTH_CONFIG_PATH: /etc/forewarn/mlflow.ini
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://forewarn:${POSTGRES_PASSWORD:?}@postgres:5432/mlflow
+      MLFLOW_ENABLE_AI_GATEWAY: "false"
       MLFLOW_FLASK_SERVER_SECRET_KEY: ${MLFLOW_SESSION_KEY:?}
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     command: >-

@@ -1,7 +1,5 @@
 """Ten times the rows, sensors, files, codes or nights of a simulated plant, in one process that has its imports."""
 
-import sys
-
 import numpy as np
 import pandas as pd
 
@@ -11,6 +9,7 @@ from forewarn.pipeline import control, review, tables
 from forewarn.pipeline.night import run_night
 from forewarn.pipeline.records import history_of
 from forewarn.pipeline.release import channel_of
+from forewarn.process import spare_the_collector
 from forewarn.reports.pages import render
 from forewarn.simulate.compressor import compressor
 from forewarn_edge.agent.device import Device
@@ -22,6 +21,7 @@ DAYS, MODEL = 14, "compressor.leak"
 
 
 def run():
+    spare_the_collector()
     table = compressor(10 * DAYS, seed=201)
     usual = table[: DAYS * 1440]
     others = [compressor(DAYS, seed).drop(columns="timestamp").add_suffix(f"_{seed}") for seed in range(202, 211)]
@@ -65,7 +65,6 @@ def night(plant):
 
 def costs_of(table):
     cost = night(plant := plant_of(table))
-    print(history_of(plant, MODEL).last_night.reason, file=sys.stderr)
     control.promote(plant, MODEL, "challenger", "benchmark", "")
     return {
         "a night": cost,

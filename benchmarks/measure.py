@@ -62,7 +62,7 @@ def timed(work, repeats=1):
         start = time.perf_counter()
         value = work()
         times.append(time.perf_counter() - start)
-    return Cost(min(times), _peak() - before), value
+    return Cost(min(times), max(0, _peak() - before)), value
 
 
 def command(folder, *arguments):

@@ -83,14 +83,14 @@ def night(stack, airflow, import_error):
     damaged = stack.folder / "exports/2026-03-04.csv"  # as after a power cut
     damaged.write_text(damaged.read_text().replace("\n2026-03-04 12:00", "\n\0\0\0002026-03-04 12:00"))
     storage(stack, "forewarn", stack.secrets["S3_SECRET"]).put(f"{stack.folder}/exports/*", "exports/compressor-1/")
-    soon = datetime.now(UTC) + timedelta(seconds=80)
-    configure(stack, schedule=f"{soon.minute} {soon.hour} * * *")
+    due = (datetime.now(UTC) + timedelta(seconds=70)).replace(second=0, microsecond=0)
+    configure(stack, schedule=f"{due.minute} {due.hour} * * *")
     killed = wait_for(lambda: next(filter(is_training, stack.services["trainer"]), None), seconds=400, pause=0.3)
     killed.kill()
     runs = "api/v2/dags/forewarn_nightly/dagRuns"
     (run,) = wait_for(lambda: [each for each in airflow(runs).json()["dag_runs"] if each["end_date"]], 500, pause=2)
     tasks = airflow(f"{runs}/~/taskInstances").json()["task_instances"]
-    return SimpleNamespace(run=run, tasks={task["task_id"]: task for task in tasks})
+    return SimpleNamespace(due=due, run=run, tasks={task["task_id"]: task for task in tasks})
 
 
 def test_a_broken_config_shows_its_error_in_airflow(import_error):
@@ -99,6 +99,7 @@ def test_a_broken_config_shows_its_error_in_airflow(import_error):
 
 def test_a_scheduled_run_ends_in_a_release_and_an_email_though_a_trainer_is_killed(stack, night):
     assert (night.run["run_type"], night.run["state"]) == ("scheduled", "success")
+    assert datetime.fromisoformat(night.run["run_after"]) == night.due
     assert (night.tasks["retrain"]["queue"], night.tasks["retrain"]["try_number"]) == ("training", 2)
     envelope = json.loads(storage(stack, "edge", stack.secrets["S3_EDGE_SECRET"]).cat("releases/latest.json"))
     assert list(json.loads(envelope["manifest"])["models"]) == [MODEL]

@@ -1,7 +1,7 @@
 """The nightly DAG: one task for each step, mapped over machines or models."""
 
 import os
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,6 @@ def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
         dag_id,
         description=outline.description,
         schedule=CronTriggerTimetable(outline.schedule, timezone=_zone(outline.timezone)),
-        start_date=datetime(2020, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,
         tags=["forewarn"],

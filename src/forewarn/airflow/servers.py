@@ -91,6 +91,7 @@ class Servers(AbstractContextManager["Servers"]):
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer",
             "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": str(home(self._plant) / "logs" / "parsing"),
             "FOREWARN_MLFLOW_UI": self.mlflow,
+            "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), settings.get("PATH", "")]),
         }

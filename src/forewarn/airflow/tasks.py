@@ -17,6 +17,7 @@ from forewarn.outcomes import Night
 from forewarn.pipeline.night import WORK, failure, with_lost_tasks
 from forewarn.pipeline.steps import STEPS, TRAINING, Step
 from forewarn.plant import Plant
+from forewarn.process import spare_the_collector
 
 NEWS = "news"
 """The XCom that each task leaves, whether it succeeds or fails."""
@@ -24,6 +25,7 @@ NEWS = "news"
 
 def perform(step: Step, folder: Path, subject: str, ti: Any, until: str | None) -> list[str] | None:
     """The snapshot's task returns the models to train."""
+    spare_the_collector()
     print(f"Forewarn starts {step.name}<{subject}>")
     ended = Night(ended=[(step.name, subject)])
     try:

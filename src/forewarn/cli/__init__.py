@@ -1,7 +1,5 @@
 """The `forewarn` command. Commands parse, call the pipeline and print; each imports what it needs itself."""
 
-import atexit
-import gc
 import sys
 
 import typer
@@ -9,6 +7,7 @@ import typer
 from forewarn.cli import edge, nights, registry, setup, studies, tables
 from forewarn.cli.terminal import complain
 from forewarn.errors import ForewarnError, UsageError
+from forewarn.process import spare_the_collector
 
 app = typer.Typer(
     help="Early warnings for factory machines, retrained every night.",
@@ -22,8 +21,7 @@ for commands in (setup, nights, registry, tables, studies, edge):
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # the libraries make millions of lasting objects as they load; do not keep sifting them
-    atexit.register(gc.freeze)
+    spare_the_collector()
     try:
         app(prog_name="forewarn")
     except (ForewarnError, OSError) as error:

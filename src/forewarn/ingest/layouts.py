@@ -12,10 +12,11 @@ from forewarn.config import EventLog, Machine, Source, code_key, name_key
 from forewarn.config.machines import Files, MaintenanceLog
 from forewarn.errors import BadFile, suggest
 from forewarn.ingest import limits
+from forewarn.ingest.formats import read_sheet
 from forewarn.ingest.numbers import BLANK, OUTAGE, Cells
 from forewarn.ingest.quality_flags import with_outages
 from forewarn.ingest.records import as_text, recoded, timed_records
-from forewarn.ingest.sheets import Sheet, named_after, read_sheet
+from forewarn.ingest.sheets import Sheet, named_after
 from forewarn.ingest.times import UNKNOWN, read_times
 from forewarn.readings import LOG, MAINTENANCE, MAINTENANCE_KINDS, MARKS, Flaw, Readings, Series
 from forewarn_edge.grid import Ints

@@ -12,9 +12,11 @@ import pyarrow as pa
 from forewarn.clock import SECOND
 from forewarn.config import Machine, Source, name_key
 from forewarn.errors import BadFile
+from forewarn.ingest.delimited import ANY_HEADER
+from forewarn.ingest.formats import read_sheet
 from forewarn.ingest.layouts import read_file
 from forewarn.ingest.records import as_text
-from forewarn.ingest.sheets import ANY_HEADER, Sheet, read_sheet
+from forewarn.ingest.sheets import Sheet
 from forewarn.ingest.times import UNKNOWN, read_times
 from forewarn.readings import Readings
 
