@@ -10,6 +10,9 @@ from forewarn.truth import Truth
 from forewarn_edge.grid import NEVER, Flags, Floats, Ints
 from forewarn_edge.policy import warn
 
+MANY = 15
+"""Events. With fewer, the weakest that was caught says little about the next."""
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -51,6 +54,7 @@ def threshold_for(truth: Truth, scores: Floats, budget: float) -> float:
 
     The count on new days will differ by about its square root, so that much is kept in hand, unless it
     costs dearly in events: over a few days, a couple of near misses would otherwise silence a good model.
+    Where many events show that a stricter one would catch as many, it moves half way there.
     """
     expected = budget * truth.running_days
     levels = np.unique(scores[truth.judged & ~np.isnan(scores)]).astype(np.float64)
@@ -65,7 +69,13 @@ def threshold_for(truth: Truth, scores: Floats, budget: float) -> float:
         return bisect_left(range(len(levels) - 1), True, key=lambda place: len(outcome(place).false) <= allowed)
 
     options = [loosest(max(0, expected - np.sqrt(expected))), loosest(round(expected))]
-    return float(levels[max(options, key=lambda place: outcome(place).caught.sum() - len(outcome(place).false))])
+    chosen = max(options, key=lambda place: outcome(place).caught.sum() - len(outcome(place).false))
+    if (caught := outcome(chosen).caught.sum()) < MANY:
+        return float(levels[chosen])
+    too_strict = bisect_left(
+        range(len(levels)), True, lo=chosen, key=lambda place: outcome(place).caught.sum() < caught
+    )
+    return float(levels[chosen] + levels[too_strict - 1]) / 2
 
 
 def _leads(truth: Truth, on: Ints, onsets: Ints) -> Ints:
