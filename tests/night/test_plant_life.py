@@ -124,7 +124,7 @@ def test_learn_since_starts_afresh(plant):
     plant = make_plant(plant.root, {"c1": compressor_machine() | {"learn_since": "2026-03-22"}})
     assert night_with(plant, days(START, START + 10))["models"][MODEL]["decision"] == "promoted"
     assert "before `learn_since`" in history_of(plant, MODEL).last_night.notes[0]
-    assert "| train | 2026-03-22 00:00" in registry_of(plant).version(MODEL, 2).description
+    assert "| train&emsp; | 2026-03-22 00:00" in registry_of(plant).version(MODEL, 2).description
 
 
 def test_a_plant_is_restored_from_its_git_repository_remote_and_registry(plant, tmp_path):

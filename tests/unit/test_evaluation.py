@@ -88,9 +88,17 @@ def first(scores):
     return gate.first_champion(assess(TRUTH, scores.probability, scores.warning), NAIVE, 2)
 
 
-def test_the_threshold_keeps_to_the_budget():
-    scores = scored(TRUTH, 0.8, 0)
-    assert 1 <= assess(TRUTH, scores.probability, scores.warning).false_per_day <= 2
+def test_with_few_events_the_threshold_is_the_loosest_within_the_budget():
+    truth = truth_with(range(100, 6000, 600), 6100)
+    scores = scored(truth, 0.8, 0)
+    assert 1 <= assess(truth, scores.probability, scores.warning).false_per_day <= 2
+
+
+def test_with_many_events_the_threshold_gives_up_false_warnings_but_no_event(monkeypatch):
+    spare = scored(TRUTH, 0.8, 0)
+    monkeypatch.setattr("forewarn.evaluation.events.MANY", 1000)
+    loosest, spare = (assess(TRUTH, each.probability, each.warning) for each in (scored(TRUTH, 0.8, 0), spare))
+    assert spare.false_per_day < loosest.false_per_day <= 2 and spare.caught == loosest.caught
 
 
 def test_a_first_champion_needs_skill():
