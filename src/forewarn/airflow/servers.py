@@ -38,7 +38,8 @@ class Servers(AbstractContextManager["Servers"]):
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
+            signal.signal(number, signal.default_int_handler)
         _check_free(self._port, "--port")
         if not self._plant.config.registry:
             _check_free(self._mlflow_port, "--mlflow-port")
