@@ -13,13 +13,14 @@ import pandas as pd
 from benchmarks import plain
 from benchmarks.measure import Result, at_least
 from benchmarks.real import ingested
-from forewarn.clock import parse_time
-from forewarn.evaluation.events import tally
+from forewarn.data.machine_data import load_training_period
+from forewarn.detectors.forecasting.labelling import label_rows
+from forewarn.detectors.forecasting.trainer import ForecastTrainer
+from forewarn.evaluation.events import count_events
 from forewarn.evaluation.ranking import auroc, average_precision
-from forewarn.pipeline.forecast import Forecast
-from forewarn.pipeline.label import learning_history, truth_of
-from forewarn.pipeline.snapshot import open_snapshot
-from forewarn_edge.policy import warn
+from forewarn.stores import open_snapshot
+from forewarn.times import parse_time
+from forewarn_edge.forecasting.warning_policy import warn
 
 SEEDS = (0, 1, 2)
 CASES = [("nitrogen", 1, "2023-08-29T03:39"), ("cnc", 1101, "2018-09-01"), ("cnc", 442, "2018-09-01")]
@@ -34,23 +35,23 @@ def run():
 def case(machine, code, cut):
     plant, name = ingested(machine), f"{machine}, code {code}"
     model = plant.config.model(f"{machine}.alarm.{code}")
-    whole = truth_of(model, learning_history(open_snapshot(plant), model))
+    whole = label_rows(model, load_training_period(open_snapshot(plant), model))
     later = slice(whole.rows.position(cut // whole.rows.every), None)
-    truth, past = whole[later], learning_history(open_snapshot(plant, until=cut), model)
+    labelled, past = whole[later], load_training_period(open_snapshot(plant, until=cut), model)
     scores = {"lstm": [], "default": []}
     for seed in SEEDS:
-        study = Forecast(replace(model, detector=model.detector.model_copy(update={"seed": seed})), past)
-        trained = study.train_all()
+        trainer = ForecastTrainer(replace(model, detector=model.detector.model_copy(update={"seed": seed})), past)
+        trained = trainer.train_all()
         probability = {each.name: each.bundle.score(whole.rows, later).probability for each in trained}
         scores["lstm"].append(probability["lstm"])
-        scores["default"].append(probability[study.best(trained).name])
-        print(name, f"seed {seed}:", study.rule(study.best(trained), None).reason, file=sys.stderr)
-    features = plain.rolling_features(pd.DataFrame({name: whole.rows.sensors[name] for name in study.selection.kept}))
-    train = (study.whole_lesson if study.events_are_few else study.lesson).examples
+        scores["default"].append(probability[trainer.best(trained).name])
+        print(name, f"seed {seed}:", trainer.evaluate_gate(trainer.best(trained), None).reason, file=sys.stderr)
+    features = plain.rolling_features(pd.DataFrame({name: whole.rows.sensors[name] for name in trainer.selection.kept}))
+    train = (trainer.refit_training if trainer.events_are_few else trainer.training).examples
     peer = plain.xgboost().fit(features[train], whole.y[train]).predict_proba(features[later])[:, 1]
 
     def mean(measure, runs):
-        return np.mean([measure(truth.y[truth.judged] == 1, each[truth.judged]) for each in runs])
+        return np.mean([measure(labelled.y[labelled.scored_mask] == 1, each[labelled.scored_mask]) for each in runs])
 
     floors = LSTM_FLOORS.get(code, (0, 0))
     for label, measure, floor in zip(("AP", "AUROC"), (average_precision, auroc), floors, strict=True):
@@ -60,20 +61,20 @@ def case(machine, code, cut):
     yield at_least(
         f"{name}: defaults, AP", mean(average_precision, scores["default"]), level - 0.05, f"XGBoost: {level:.3f}"
     )
-    wanted = int(0.7 * len(truth.events)) if code != 442 else len(truth.events) // 2
+    wanted = int(0.7 * len(labelled.events)) if code != 442 else len(labelled.events) // 2
     ours, theirs = (
-        np.mean([false_for(truth, each, wanted) for each in scores["default"]]),
-        false_for(truth, peer, wanted),
+        np.mean([false_for(labelled, each, wanted) for each in scores["default"]]),
+        false_for(labelled, peer, wanted),
     )
     yield Result(
-        f"{name}: false warnings to catch {wanted} of {len(truth.events)}", f"{ours:.0f}", f"XGBoost: {theirs}"
+        f"{name}: false warnings to catch {wanted} of {len(labelled.events)}", f"{ours:.0f}", f"XGBoost: {theirs}"
     )
 
 
-def false_for(truth, probability, wanted):
+def false_for(labelled, probability, wanted):
     """The false warnings at the strictest threshold that catches so many events."""
-    for threshold in np.unique(probability[truth.y == 1])[::-1]:
-        counts = tally(truth, warn(truth.rows, probability, threshold, truth.horizon))
+    for threshold in np.unique(probability[labelled.y == 1])[::-1]:
+        counts = count_events(labelled, warn(labelled.rows, probability, threshold, labelled.horizon))
         if counts.caught.sum() >= wanted:
             break
     return len(counts.false)

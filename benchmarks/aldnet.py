@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 
 from benchmarks import plain
 from benchmarks.measure import at_least, faster, mean, timed
-from benchmarks.real import compressor_study
+from benchmarks.real import compressor_trainer
 from forewarn.models import UEDSM, ALDNet
 from forewarn.simulate.compressor import compressor
 
@@ -22,8 +22,11 @@ def fit(X, y, seed):
 def run():
     costs, f1 = ([], []), np.zeros(2)
     for seed in SEEDS:
-        study = compressor_study(compressor(35, seed))
-        X, y = study.truth.rows.matrix(study.selection.kept)[study.truth.judged], study.truth.y[study.truth.judged]
+        trainer = compressor_trainer(compressor(35, seed))
+        X, y = (
+            trainer.labelled.rows.matrix(trainer.selection.kept)[trainer.labelled.scored_mask],
+            trainer.labelled.y[trainer.labelled.scored_mask],
+        )
         train, test = slice(len(y) * 3 // 4), slice(len(y) * 3 // 4 + 10, None)
         nets = []
         for side, way in enumerate([fit, plain.ALDNet().fit]):

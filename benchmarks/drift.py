@@ -7,12 +7,12 @@ import numpy as np
 
 from benchmarks.measure import Result, at_least, at_most
 from benchmarks.real import ingested, rows_of
-from forewarn.clock import DAY, moment
+from forewarn.data.machine_data import load_machine_data
 from forewarn.drift.comparison import distance
-from forewarn.drift.watch import LOOK_BACK, Watch
-from forewarn.pipeline.label import load_history
-from forewarn.pipeline.snapshot import open_snapshot
+from forewarn.drift.monitor import LOOK_BACK, DriftMonitor
 from forewarn.simulate.compressor import compressor
+from forewarn.stores import open_snapshot
+from forewarn.times import DAY, to_datetime
 
 SEEDS = (101, 102, 103)
 FAULTS = {
@@ -43,16 +43,16 @@ def run():
         )
     for name in ("nitrogen", "cnc"):
         plant = ingested(name)
-        rows = load_history(open_snapshot(plant), name, plant.config.machine(name)).rows
+        rows = load_machine_data(open_snapshot(plant), name, plant.config.machine(name)).rows
         days = np.unique(rows.steps * rows.every // DAY) - rows.steps[0] * rows.every // DAY + 1
-        judged = [
+        comparable = [
             night
             for night in nights(rows, days, lambda rows: np.ones(len(rows), bool), log=name)
             if night[1] is not None
         ]
-        ours, default = np.mean([(bool(findings), default) for findings, default in judged], axis=0)
+        ours, default = np.mean([(bool(findings), default) for findings, default in comparable], axis=0)
         yield Result(
-            f"{name}: share of {len(judged)} nights with news of drift",
+            f"{name}: share of {len(comparable)} nights with news of drift",
             f"{ours:.0%}",
             f"Evidently's default: {default:.0%}",
         )
@@ -64,7 +64,7 @@ def motor_runs(rows):
 
 def nights(rows, days, running, log=None):
     """Each night's new findings, and whether Evidently's default threshold of 0.1 would have flagged a sensor."""
-    watch, per_day = Watch(), DAY // rows.every
+    monitor, per_day = DriftMonitor(), DAY // rows.every
     for day in days:
         end, distances = (rows.steps[0] // per_day + day) * per_day, {}
 
@@ -74,10 +74,12 @@ def nights(rows, days, running, log=None):
             return [name for name, limit in comparison.thresholds.items() if distances[name] >= limit]
 
         seen = rows[rows.position(end - LOOK_BACK // rows.every) : rows.position(end)]
-        watch.observe(seen, running(seen), drifted)
-        news = [finding for finding in watch.drift.findings if finding.found == watch.newest]
+        monitor.observe(seen, running(seen), drifted)
+        news = [finding for finding in monitor.drift.findings if finding.found == monitor.newest]
         if log and news:
-            print(log, f"{moment(watch.newest):%Y-%m-%d}", *(finding.sentence for finding in news), file=sys.stderr)
+            print(
+                log, f"{to_datetime(monitor.newest):%Y-%m-%d}", *(finding.sentence for finding in news), file=sys.stderr
+            )
         yield np.array([news, max(distances.values()) >= 0.1 if distances else None], object)
 
 

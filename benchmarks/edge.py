@@ -16,13 +16,13 @@ import torch
 
 from benchmarks import plain
 from benchmarks.measure import Cost, as_long, at_most, faster, timed
-from benchmarks.real import compressor_study, scratch
+from benchmarks.real import compressor_trainer, scratch
 from forewarn.release.channel import Channel
 from forewarn.release.keys import Keys
 from forewarn.simulate.compressor import compressor
 from forewarn_edge.agent.device import Device
+from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
-from forewarn_edge.agent.watch import Watch
 from forewarn_edge.manifest import Released
 
 READINGS = 1_000_000
@@ -36,14 +36,14 @@ def run():
         "installed size in MB", sum(path.lstat().st_size for path in (folder / "venv").rglob("*")) / 1e6, 200, digits=0
     )
 
-    study = compressor_study(table, candidates=["aldnet", "trees", "lstm"])
-    bundles = {each.name: each.bundle for each in study.train_all()}
+    trainer = compressor_trainer(table, candidates=["aldnet", "trees", "lstm"])
+    bundles = {each.name: each.bundle for each in trainer.train_all()}
     records = table.drop(columns="timestamp").to_dict("records")
     early, late = memory(python, folder, list(bundles.values()), records)
     yield at_most("MB of memory with ten models", late, 150, digits=0)
     yield at_most(f"memory after {READINGS:,} readings, over that after a tenth", late / early, 1.05)
 
-    X, y = study.truth.rows.matrix(study.selection.kept)[:3000], study.truth.y[:3000]
+    X, y = trainer.labelled.rows.matrix(trainer.selection.kept)[:3000], trainer.labelled.y[:3000]
     aldnet, lstm = plain.ALDNet().fit(X, y, epochs=1), plain.WindowLSTM(X.shape[1], 5)
     window = torch.tensor(X[None, :100])
     with torch.no_grad():
@@ -53,7 +53,7 @@ def run():
         }
     for name, what in [("aldnet", "50 dropout passes"), ("lstm", "16 dropout passes")]:
         yield faster(f"one reading, `{name}`, {what}", latency(bundles[name], records), theirs[name], floor=20)
-    features = plain.rolling_features(table[study.selection.kept][:3000])
+    features = plain.rolling_features(table[trainer.selection.kept][:3000])
     trees = plain.xgboost().fit(features, y)
     alone = timed(lambda: trees.predict_proba(features[:1]), 200)[0]
     yield as_long("one reading, `trees`", latency(bundles["trees"], records), alone, "XGBoost")
@@ -109,12 +109,12 @@ def memory(python, folder, bundles, records):
 
 def latency(bundle, records):
     """From a parsed message to its events, one at a time, with a full past behind it."""
-    watch, numbers = Watch(allowance=0, live=False), count()
-    watch.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "compressor"), bundle)]))
+    engine, numbers = ScoringEngine(allowance=0, live=False), count()
+    engine.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "compressor"), bundle)]))
 
     def one():
         number = next(numbers)
-        watch.offer("compressor", {"timestamp": START + 60 * number, **records[number]})
-        return list(watch.events())
+        engine.offer("compressor", {"timestamp": START + 60 * number, **records[number]})
+        return list(engine.events())
 
     return Cost(np.median(timeit.repeat(one, number=1, repeat=2000)[1000:]), 0)

@@ -8,14 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.measure import at_least, at_most
-from benchmarks.real import compressor_study
-from forewarn.clock import DAY
+from benchmarks.real import compressor_trainer
 from forewarn.config import Config
-from forewarn.evaluation.assessment import as_it_is_now, assess
-from forewarn.pipeline.backtest import replay
-from forewarn.pipeline.forecast import Forecast
-from forewarn.readings import LOG, MARKS
+from forewarn.data.readings import LABEL_RECORDS, LOG
+from forewarn.detectors.forecasting.backtest import replay
+from forewarn.detectors.forecasting.trainer import ForecastTrainer
+from forewarn.evaluation.baselines import persistence_baseline
+from forewarn.evaluation.forecasts import forecast_metrics
 from forewarn.simulate.compressor import compressor
+from forewarn.times import DAY
 
 
 def run():
@@ -48,10 +49,15 @@ def quality():
     records = []
     for seed in (101, 102, 103):
         table = compressor(63, seed)
-        study, whole = compressor_study(table[: 35 * 1440], false_warnings_per_day=1), compressor_study(table).truth
+        trainer, whole = (
+            compressor_trainer(table[: 35 * 1440], false_warnings_per_day=1),
+            compressor_trainer(table).labelled,
+        )
         later = slice(35 * 1440, None)
-        scores = study.best(study.train_all()).bundle.score(whole.rows, later)
-        records.append((assess(whole[later], scores.probability, scores.warning), as_it_is_now(whole[later])))
+        scores = trainer.best(trainer.train_all()).bundle.score(whole.rows, later)
+        records.append(
+            (forecast_metrics(whole[later], scores.probability, scores.warning), persistence_baseline(whole[later]))
+        )
     ours, naive = (
         {name: np.mean([each.metrics[name] for each in side]) for name in side[0].metrics}
         for side in zip(*records, strict=True)
@@ -64,20 +70,27 @@ def quality():
 
 
 def replayed(table, days):
-    study = compressor_study(table)
-    whole, rows = study.history, study.history.rows
+    trainer = compressor_trainer(table)
+    whole, rows = trainer.machine_data, trainer.machine_data.rows
 
     def past(time):
         return replace(whole, rows=rows[: rows.position(time // rows.every)])
 
-    return replay(study.model, whole, past, [int(rows.steps[0]) * rows.every + day * DAY for day in days])
+    return replay(trainer.model, whole, past, [int(rows.steps[0]) * rows.every + day * DAY for day in days])
 
 
 def random_events(table, seed):
     detector = {"kind": "fault_codes", "codes": [1], "candidates": ["aldnet", "trees"], "seed": seed}
     machine = {"source": {"url": "-"}, "events": {"url": "-"}, "detectors": {"fault": detector}}
-    model, history = Config(machines={"m": machine}).model("m.fault.1"), compressor_study(table).history
-    times = np.sort(np.random.default_rng(seed).choice(history.rows.steps, 15 + 8 * seed)) * history.rows.every
-    marks = MARKS.empty_table().from_pylist([{"time": time, "column": LOG, "value": "1"} for time in times], MARKS)
-    study = Forecast(model, replace(history, machine=model.machine, marks=marks))
-    return study.obstacle() is None and study.rule(study.best(study.train_all()), None).decision == "promoted"
+    model, machine_data = Config(machines={"m": machine}).model("m.fault.1"), compressor_trainer(table).machine_data
+    times = (
+        np.sort(np.random.default_rng(seed).choice(machine_data.rows.steps, 15 + 8 * seed)) * machine_data.rows.every
+    )
+    label_records = LABEL_RECORDS.empty_table().from_pylist(
+        [{"time": time, "column": LOG, "value": "1"} for time in times], LABEL_RECORDS
+    )
+    trainer = ForecastTrainer(model, replace(machine_data, machine=model.machine, label_records=label_records))
+    return (
+        trainer.check_trainable() is None
+        and trainer.evaluate_gate(trainer.best(trainer.train_all()), None).decision == "promoted"
+    )

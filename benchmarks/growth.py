@@ -5,23 +5,25 @@ import pandas as pd
 
 from benchmarks.measure import as_long, timed
 from benchmarks.real import COMPRESSOR, plant_with
-from forewarn.pipeline import control, review, tables
-from forewarn.pipeline.night import run_night
-from forewarn.pipeline.records import history_of
-from forewarn.pipeline.release import channel_of
-from forewarn.process import spare_the_collector
-from forewarn.reports.pages import render
+from forewarn.commands import promotion, review
+from forewarn.commands.export import export
+from forewarn.commands.score import score
+from forewarn.data.output import write as write_table
+from forewarn.gc_tuning import tune_gc
+from forewarn.pipeline.runner import run_night
+from forewarn.reporting.rendering import render
 from forewarn.simulate.compressor import compressor
+from forewarn.stores import channel_of, history_of
 from forewarn_edge.agent.device import Device
+from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.replay import replay
 from forewarn_edge.agent.updates import Updater
-from forewarn_edge.agent.watch import Watch
 
 DAYS, MODEL = 14, "compressor.leak"
 
 
 def run():
-    spare_the_collector()
+    tune_gc()
     table = compressor(10 * DAYS, seed=201)
     usual = table[: DAYS * 1440]
     others = [compressor(DAYS, seed).drop(columns="timestamp").add_suffix(f"_{seed}") for seed in range(202, 211)]
@@ -65,11 +67,11 @@ def night(plant):
 
 def costs_of(table):
     cost = night(plant := plant_of(table))
-    control.promote(plant, MODEL, "challenger", "benchmark", "")
+    promotion.promote(plant, MODEL, "challenger", "benchmark", "")
     return {
         "a night": cost,
-        "`export`": timed(lambda: tables.write(tables.export(plant, "compressor"), plant.root / "out.parquet"), 3)[0],
-        "`score --explain`": timed(lambda: tables.score(plant, MODEL, explain=True), 3)[0],
+        "`export`": timed(lambda: write_table(export(plant, "compressor"), plant.root / "out.parquet"), 3)[0],
+        "`score --explain`": timed(lambda: score(plant, MODEL, explain=True), 3)[0],
         "the agent's replay": timed(lambda: replayed(plant))[0],
     }
 
@@ -78,10 +80,10 @@ def replayed(plant):
     device = Device(
         name="d", machines=["compressor"], releases=str(plant.releases), keys=channel_of(plant).latest().keys
     )
-    (watch := Watch(allowance=0, live=False)).switch(Updater(plant.root / "device", device).pull())
+    (engine := ScoringEngine(allowance=0, live=False)).switch(Updater(plant.root / "device", device).pull())
     for path in sorted(plant.root.glob("exports/*")):
         with path.open() as lines:
-            list(replay(watch, "compressor", lines))
+            list(replay(engine, "compressor", lines))
 
 
 def after_nights(plant, count):

@@ -13,13 +13,13 @@ from benchmarks import plain
 from benchmarks.measure import faster, timed
 from benchmarks.real import scratch
 from forewarn.config import Machine
-from forewarn.ingest.layouts import read_file
-from forewarn.models.attention import AttentionLSTM
-from forewarn.models.descent import Adam
-from forewarn.models.graph import Graph
-from forewarn.models.lstm import PAPER
+from forewarn.data.ingest.layouts import read_file
+from forewarn.data.store.resampling import expand, tabulate
+from forewarn.export.onnx_builder import Graph
+from forewarn.models.forecasting.attention_lstm import AttentionLSTM
+from forewarn.models.forecasting.lstm import PAPER
+from forewarn.models.optimiser import Adam
 from forewarn.simulate.embosser import embosser
-from forewarn.store.tables import expand, tabulate
 from forewarn_edge.runtime import Runtime
 
 SENSORS, HORIZON = 21, 10

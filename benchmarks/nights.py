@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import as_long, at_least, at_most, command, faster
-from benchmarks.real import COMPRESSOR, compressor_study, forewarn, plant_with
-from forewarn.evaluation.assessment import merit
-from forewarn.pipeline.records import history_of, registry_of
+from benchmarks.real import COMPRESSOR, compressor_trainer, forewarn, plant_with
+from forewarn.evaluation.forecasts import validation_score
 from forewarn.simulate.compressor import compressor
 from forewarn.simulate.exports import write_daily
-from forewarn_edge.bundle import Bundle
+from forewarn.stores import history_of, registry_of
+from forewarn_edge.forecasting.bundle import ForecastBundle
 
 DAY, MODEL = 1440, "compressor.leak"
 
@@ -49,7 +49,10 @@ def against_plain(plant, table, ours):
     theirs = command(Path(__file__).parents[1], "-m", "benchmarks.plain_night", plant.root)
     yield faster("a whole night, 432,000 rows", ours, theirs, 5, "the plain pipeline")
     yield at_most("its peak memory in GB", ours.megabytes / 1000, 2)
-    whole, champion = compressor_study(table).truth, registry_of(plant).bundle(MODEL, history_of(plant, MODEL).champion)
-    level = merit(whole[later], np.load(plant.root / "plain/unseen.npy"))
-    score = merit(whole[later], Bundle(champion).score(whole.rows, later).probability)
+    whole, champion = (
+        compressor_trainer(table).labelled,
+        registry_of(plant).bundle(MODEL, history_of(plant, MODEL).champion),
+    )
+    level = validation_score(whole[later], np.load(plant.root / "plain/unseen.npy"))
+    score = validation_score(whole[later], ForecastBundle(champion).score(whole.rows, later).probability)
     yield at_least("its champion's AP", score, level, f"the plain pipeline: {level:.3f}")

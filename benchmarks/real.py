@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import NoData, command
 from forewarn.config import Config
-from forewarn.pipeline.forecast import Forecast
-from forewarn.pipeline.label import History
-from forewarn.pipeline.night import run_night
-from forewarn.pipeline.steps import INTAKE
+from forewarn.data.machine_data import MachineData
+from forewarn.data.readings import LABEL_RECORDS
+from forewarn.detectors.forecasting.trainer import ForecastTrainer
+from forewarn.pipeline.graph import INTAKE
+from forewarn.pipeline.runner import run_night
 from forewarn.plant import Plant
-from forewarn.readings import MARKS
-from forewarn_edge.grid import Rows
+from forewarn_edge.grid import SensorFrame
 
 MACHINES = {
     "nitrogen": ("*.csv", {}, {"kind": "fault_codes", "column": "fault", "codes": [1], "horizon": 30}),
@@ -67,11 +67,11 @@ def ingested(name):
 
 def rows_of(table, every=60 * 10**9):
     steps = table["timestamp"].to_numpy("datetime64[ns]").view("int64") // every
-    return Rows(steps, {name: table[name].to_numpy("float32") for name in table.columns[1:]}, every, 10)
+    return SensorFrame(steps, {name: table[name].to_numpy("float32") for name in table.columns[1:]}, every, 10)
 
 
-def compressor_study(table, **keys):
+def compressor_trainer(table, **keys):
     """A simulated compressor's night, without any files."""
     machine = COMPRESSOR | {"detectors": {"leak": {"kind": "blow_off", **keys}}}
     model = Config(machines={"compressor": machine}).model("compressor.leak")
-    return Forecast(model, History("compressor", model.machine, rows_of(table), MARKS.empty_table()))
+    return ForecastTrainer(model, MachineData("compressor", model.machine, rows_of(table), LABEL_RECORDS.empty_table()))

@@ -4,8 +4,8 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-import forewarn  # noqa: F401  (switches the libraries' telemetry off before they are imported)
 from benchmarks.measure import NoData, hardware
+from forewarn.telemetry import disable_telemetry
 
 NAMES = ["nights", "fleet", "growth", "aldnet", "trees", "lstm", "cycles", "edge", "alarms", "gate", "drift"]
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
@@ -13,6 +13,7 @@ HEADER = ["what", "Forewarn", "compared with", "ratio", "peak MB", "target"]
 
 
 def measure(name):
+    disable_telemetry()
     module, results = import_module(f"benchmarks.{name}"), []
     try:
         for result in module.run():

@@ -8,8 +8,8 @@ import pandas as pd
 
 from benchmarks import plain
 from benchmarks.measure import at_least, faster, mean, timed
-from benchmarks.real import compressor_study
-from forewarn.evaluation.assessment import merit
+from benchmarks.real import compressor_trainer
+from forewarn.evaluation.forecasts import validation_score
 from forewarn.simulate.compressor import compressor
 
 SEEDS, LATER = (201, 202, 203), slice(300 * 1440, None)
@@ -25,18 +25,18 @@ def run():
 
 
 def contest(table, days):
-    study, whole = compressor_study(table[: days * 1440], candidates=["trees"]), compressor_study(table).truth
-    train = (study.whole_lesson if study.events_are_few else study.lesson).examples
+    trainer, whole = compressor_trainer(table[: days * 1440], candidates=["trees"]), compressor_trainer(table).labelled
+    train = (trainer.refit_training if trainer.events_are_few else trainer.training).examples
 
     def features(rows):
-        return plain.rolling_features(pd.DataFrame({name: rows.sensors[name] for name in study.selection.kept}))
+        return plain.rolling_features(pd.DataFrame({name: rows.sensors[name] for name in trainer.selection.kept}))
 
     def peer():
-        X = features(study.truth.rows)
-        model = plain.xgboost().fit(X[train], study.truth.y[train])
-        model.predict_proba(X[study.split.validation.start :])
+        X = features(trainer.labelled.rows)
+        model = plain.xgboost().fit(X[train], trainer.labelled.y[train])
+        model.predict_proba(X[trainer.split.validation.start :])
         return model
 
-    (ours, (trained,)), (theirs, model) = timed(study.train_all), timed(peer)
+    (ours, (trained,)), (theirs, model) = timed(trainer.train_all), timed(peer)
     scores = trained.bundle.score(whole.rows, LATER).probability, model.predict_proba(features(whole.rows)[LATER])[:, 1]
-    return ours, theirs, *(merit(whole[LATER], each) for each in scores)
+    return ours, theirs, *(validation_score(whole[LATER], each) for each in scores)

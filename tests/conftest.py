@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import forewarn  # noqa: F401  (switches the libraries' telemetry off before they are imported)
+from forewarn.telemetry import disable_telemetry
 
+disable_telemetry()
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="test",

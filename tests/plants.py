@@ -12,17 +12,17 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from forewarn.commands.export import export
 from forewarn.config import Config
-from forewarn.pipeline import tables
-from forewarn.pipeline.forecast import Forecast
-from forewarn.pipeline.label import History
-from forewarn.pipeline.night import run_night
-from forewarn.pipeline.steps import INTAKE
+from forewarn.data.machine_data import MachineData
+from forewarn.data.readings import LABEL_RECORDS
+from forewarn.detectors.forecasting.trainer import ForecastTrainer
+from forewarn.pipeline.graph import INTAKE
+from forewarn.pipeline.runner import run_night
 from forewarn.plant import Plant
-from forewarn.readings import MARKS
 from forewarn.simulate.compressor import compressor
 from forewarn.simulate.exports import write_daily
-from forewarn_edge.grid import Rows
+from forewarn_edge.grid import SensorFrame
 
 MINUTE = 60 * 10**9
 simulated = cache(compressor)
@@ -61,7 +61,7 @@ def intake(plant):
 
 
 def exported(plant, machine="m"):
-    return tables.export(Plant.open(plant.root), machine).to_pandas().set_index("timestamp")
+    return export(Plant.open(plant.root), machine).to_pandas().set_index("timestamp")
 
 
 def outbox(plant):
@@ -84,19 +84,19 @@ def forewarn(*arguments, status=0, **options):
 
 def rows_of(table, every=MINUTE):
     steps = table["timestamp"].to_numpy("datetime64[ns]").view("int64") // every
-    return Rows(steps, {name: table[name].to_numpy("float32") for name in table.columns[1:]}, every, 10)
+    return SensorFrame(steps, {name: table[name].to_numpy("float32") for name in table.columns[1:]}, every, 10)
 
 
 def plain_rows(steps, **sensors):
-    return Rows(
+    return SensorFrame(
         np.array(steps, np.int64), {name: np.array(values, np.float32) for name, values in sensors.items()}, MINUTE, 10
     )
 
 
-def study_of(table, **keys):
+def trainer_for(table, **keys):
     """A compressor's night, without any files."""
     model = Config(machines={"c1": compressor_machine(**keys)}).model("c1.leak")
-    return Forecast(model, History("c1", model.machine, rows_of(table), MARKS.empty_table()))
+    return ForecastTrainer(model, MachineData("c1", model.machine, rows_of(table), LABEL_RECORDS.empty_table()))
 
 
 def free_port():

@@ -10,13 +10,17 @@ from filelock import BaseFileLock, FileLock, ReadWriteLock
 
 from forewarn import CONFIG
 from forewarn.config import Config, load_config
-from forewarn.files import file_name
+from forewarn.storage import file_name
+from forewarn.telemetry import disable_telemetry
 
 
 @dataclass(frozen=True)
 class Plant:
     root: Path
     config: Config
+
+    def __post_init__(self) -> None:
+        disable_telemetry()
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:

@@ -81,7 +81,7 @@ class Agent:
         self.home, self.process = home, None
 
     def enrol(self, plant, machine, broker, **settings):
-        from forewarn.pipeline.release import channel_of
+        from forewarn.stores import channel_of
 
         self.listen, keys = f"127.0.0.1:{free_port()}", channel_of(plant).latest().keys
         settings = {"listen": self.listen, "poll": 0.2, "broker": broker.url, **settings}

@@ -13,16 +13,18 @@ from threading import Thread
 
 import pytest
 
-from forewarn.pipeline import control, review
-from forewarn.pipeline.release import channel_of, keys_of, release
+from forewarn.commands import promotion, review
+from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
-from forewarn_edge.agent import spool, updates
+from forewarn.stores import channel_of, keys_of
+from forewarn_edge.agent import outbox as device_outbox
+from forewarn_edge.agent import updates
 from forewarn_edge.agent.device import Device
+from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.replay import replay
 from forewarn_edge.agent.updates import Updater
-from forewarn_edge.agent.watch import Watch
 from forewarn_edge.broker import PASSWORD
-from forewarn_edge.manifest import Manifest, Refused, Released
+from forewarn_edge.manifest import Manifest, Released, ReleaseRejected
 from plants import certificate_in, compressor_plant, forewarn, make_plant, night, outbox, simulated, text_of, wait_for
 
 MODEL = "c1.leak"
@@ -33,7 +35,7 @@ DAY = json.loads(simulated(10)[-1440:].to_json(orient="records", date_format="is
 def released(tmp_path_factory):
     plant = compressor_plant(tmp_path_factory.mktemp("plant"), 10, candidates=["aldnet", "trees"], promotion="manual")
     night(plant)
-    control.promote(plant, MODEL, "2", "ada", "")
+    promotion.promote(plant, MODEL, "2", "ada", "")
     return plant
 
 
@@ -51,7 +53,7 @@ def updater(plant, tmp_path):
 
 
 def second_release(plant):
-    control.promote(plant, MODEL, "1", "ada", "")
+    promotion.promote(plant, MODEL, "1", "ada", "")
     return plant.releases / channel_of(plant).latest().models[MODEL].path
 
 
@@ -102,7 +104,7 @@ SPOILERS = {
 def test_a_bad_release_is_refused_and_the_last_good_one_stays(plant, updater, name):
     spoil, cause = SPOILERS[name]
     spoil(plant, second_release(plant))
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(ReleaseRejected, match=cause):
         updater().pull()
     assert updater().current().models[0].released.version == 2
 
@@ -112,10 +114,10 @@ def test_an_older_release_is_refused_but_a_rollback_is_a_newer_one(plant, update
     updater().pull()
     latest = (plant.releases / "latest.json").read_bytes()
     shutil.copy(plant.releases / "000001.json", plant.releases / "latest.json")
-    with pytest.raises(Refused, match="not newer"):
+    with pytest.raises(ReleaseRejected, match="not newer"):
         updater().pull()
     (plant.releases / "latest.json").write_bytes(latest)
-    control.rollback(plant, MODEL, None, "ada", "")
+    promotion.rollback(plant, MODEL, None, "ada", "")
     assert [(each.number, each.models[0].released.version) for each in [updater().pull()]] == [(3, 2)]
 
 
@@ -146,7 +148,7 @@ def test_a_new_key_reaches_devices_and_the_old_one_stops_counting(plant, updater
     (plant.releases / "latest.json").write_bytes(
         channel_of(plant).latest().model_copy(update={"number": 9}).signed([old])
     )
-    with pytest.raises(Refused, match="not signed"):
+    with pytest.raises(ReleaseRejected, match="not signed"):
         updater().pull()
 
 
@@ -154,14 +156,14 @@ def test_releases_may_come_from_a_bucket_or_over_https(plant, updater, bucket, t
     second_release(plant)
     bucket.put(str(plant.releases), "plant/releases", recursive=True)
     assert updater(releases="s3://plant/releases").pull().number == 2
-    control.rollback(plant, MODEL, None, "ada", "")
+    promotion.rollback(plant, MODEL, None, "ada", "")
     certificate, key = certificate_in(tmp_path)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate, key)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=plant.releases)) as server:
         server.socket, url = tls.wrap_socket(server.socket, server_side=True), f"https://127.0.0.1:{server.server_port}"
         Thread(target=server.serve_forever, daemon=True).start()
-        with pytest.raises(Refused, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(ReleaseRejected, match="CERTIFICATE_VERIFY_FAILED"):
             updater(releases=url).pull()
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert updater(releases=url).pull().number == 3
@@ -201,11 +203,11 @@ def test_one_command_enrols_a_device_and_it_replays_standard_input_without_heavy
 
 
 def replayed(updater, records):
-    watch = Watch(allowance=90, live=False, scores=True)
-    watch.switch(updater().current())
+    engine = ScoringEngine(allowance=90, live=False, scores=True)
+    engine.switch(updater().current())
     return list(
-        replay(watch, "c1", (each if isinstance(each, str) else json.dumps(each) for each in records))
-    ), watch.counts
+        replay(engine, "c1", (each if isinstance(each, str) else json.dumps(each) for each in records))
+    ), engine.counts
 
 
 def test_junk_is_counted_and_changes_no_score(updater):
@@ -271,8 +273,8 @@ def test_warnings_wait_on_disk_while_the_broker_is_away(plant, broker, agent):
 
 
 def test_the_spool_drops_the_oldest_past_its_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MOST", 3)
-    waiting = spool.Spool(tmp_path / "spool.db")
+    monkeypatch.setattr(device_outbox, "MOST", 3)
+    waiting = device_outbox.Outbox(tmp_path / "spool.db")
     assert [waiting.add("topic", "payload") for _ in range(5)] == [0, 0, 0, 1, 1]
 
 

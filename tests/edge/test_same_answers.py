@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forewarn.models import lstm
-from forewarn.pipeline import control, tables
+from forewarn.commands import promotion
+from forewarn.commands.score import score
+from forewarn.models.forecasting import lstm
 from forewarn.simulate.cylinders import cylinders
 from plants import make_plant, night
 
@@ -22,7 +23,7 @@ def both(tmp_path, broker, agent, monkeypatch):
         machine["source"] = {"url": "data.parquet", **machine.get("source", {})}
         plant = make_plant(tmp_path, {"m": machine})
         assert night(plant)["models"][model]["challenger"]
-        control.promote(plant, model, "challenger", "ada", "")
+        promotion.promote(plant, model, "challenger", "ada", "")
         sent = table[first:] if before is None else pd.concat([before, table[first:]])
         records = json.loads(sent.to_json(orient="records", date_format="iso", date_unit="us", double_precision=15))
         agent.enrol(plant, "m", broker.start(), allowance=30).start()
@@ -31,7 +32,7 @@ def both(tmp_path, broker, agent, monkeypatch):
         agent.stop()
         at_machine = pd.DataFrame(agent.events("score", "cycle"))
         at_machine.index = pd.to_datetime(at_machine["time"], format="ISO8601")
-        return tables.score(plant, model).to_pandas().set_index("timestamp")[at_machine.index[0] :], at_machine
+        return score(plant, model).to_pandas().set_index("timestamp")[at_machine.index[0] :], at_machine
 
     return both
 

@@ -1,94 +1,24 @@
-"""A bundle is one ONNX file: a model, with a card in its metadata that says how to feed and read it."""
+"""What the plant and the device need from a bundle of any kind."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, Self
+from typing import Protocol
 
-import numpy as np
-
-from forewarn_edge import policy
-from forewarn_edge.card import Card, Reference
-from forewarn_edge.features import Inputs, Tensors, chunks
-from forewarn_edge.grid import Flags, Floats, Rows
-from forewarn_edge.runtime import Runtime
-
-_ROWS_AT_ONCE = 6400
+from forewarn_edge.grid import Floats
+from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
 
 
-class ForecastCard(Card):
-    kind: Literal["forecast"] = "forecast"
-    inputs: Inputs
-    horizon: int
-    leads: list[int] = []
-    """The steps ahead that the output `ahead` has a column for."""
-    threshold: float = 0.5
-    learned_until: int = 0
-    """The time of the last row that training or validation saw."""
-    typical: dict[str, float] = {}
-    """Each sensor's median in training."""
+class Bundle(Protocol):
+    """One ONNX file, loaded: a model, and metadata that says how to feed it and read it."""
 
+    onnx: bytes
 
-@dataclass(frozen=True)
-class Scores:
-    """One entry per row. Rows in which the machine is not running have NaN, and no warning."""
+    def __init__(self, onnx: bytes) -> None: ...
 
-    probability: Floats
-    uncertainty: Floats
-    """The standard deviation of the probability, over dropout passes or members of an ensemble."""
-    warning: Flags
-    ahead: Floats
+    @property
+    def metadata(self) -> BundleMetadata: ...
 
-    def __getitem__(self, part: slice) -> Self:
-        return replace(self, **{name: values[part] for name, values in vars(self).items()})
-
-
-class Bundle:
-    def __init__(self, onnx: bytes) -> None:
-        self.onnx = onnx
-        self._run = Runtime(onnx)
-        self.card = ForecastCard.model_validate_json(self._run.card)
-
-    @cached_property
+    @property
     def sensors(self) -> list[str]:
-        rule = self.card.running_when
-        return list(dict.fromkeys([*self.card.inputs.sensors, *([rule.sensor] if rule else [])]))
+        """The sensors that it reads."""
 
-    @cached_property
-    def context(self) -> int:
-        """How many earlier steps a row's score and warning depend on."""
-        return self.card.inputs.context + 2 * self.card.wiring.stale_after + self.card.horizon
-
-    def score(self, rows: Rows, part: slice = slice(None), after_clear: bool = False) -> Scores:
-        """Score a part of the rows, with those before it as their past.
-
-        The last of those are scored too, since a warning may carry over, unless the part comes `after_clear`.
-        """
-        card = self.card
-        start, stop, _ = part.indices(len(rows))
-        first = rows.position(rows.steps[start] - self.context) if start < stop else start
-        rows, start = rows[first:stop], start - first
-        if rows.stale_after != card.wiring.stale_after:
-            rows = replace(rows, stale_after=card.wiring.stale_after)
-        earliest = start if after_clear else max(0, start - policy.hold(card.horizon))
-        at = policy.running(rows, card.running_when)[earliest:].nonzero()[0] + earliest
-        table = np.full((2 + len(card.leads), len(rows)), np.nan, np.float32)
-        probability, uncertainty, ahead = table[0], table[1], table[2:].T
-        for run, recent, places in chunks(rows, at, card.inputs.context, _ROWS_AT_ONCE):
-            outputs, scored = self.outputs(card.inputs.tensors(recent, places)), at[run]
-            probability[scored], uncertainty[scored] = outputs["probability"], outputs["uncertainty"]
-            if card.leads:
-                ahead[scored] = outputs["ahead"]
-        warning = policy.warn(rows, probability, card.threshold, card.horizon)
-        return Scores(probability[start:], uncertainty[start:], warning[start:], ahead[start:])
-
-    def rehearse(self, reference: Reference) -> Floats:
-        sensors = {name: np.array(values, np.float32) for name, values in reference.inputs.items()}
-        scores = self.score(
-            Rows(np.array(reference.steps), sensors, self.card.wiring.every, self.card.wiring.stale_after)
-        )
-        return np.append(scores.probability, scores.uncertainty)
-
-    def outputs(self, tensors: Tensors) -> dict[str, Floats]:
-        if "places" in tensors:
-            return {name: values[tensors["places"]] for name, values in self._run(tensors["inputs"], batch=8).items()}
-        return self._run(tensors["inputs"]) if "inputs" in tensors else self._run.run(tensors)
+    def run_self_test(self, self_test: SelfTestVectors) -> Floats:
+        """Its outputs for the test inputs. A device uses a bundle only if they match the plant's."""

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from forewarn_edge.grid import Flags, Floats, Ints, Rows
+from forewarn_edge.grid import Floats, Ints, Mask, SensorFrame
 
 Statistic = Literal["value", "change", "mean", "roughness", "since rise", "since fall"]
 Tensors = dict[str, Any]
@@ -20,7 +20,7 @@ Tensors = dict[str, Any]
 _CHUNK_CELLS = 2**18
 
 
-class Current(BaseModel):
+class RowFeatures(BaseModel):
     """The row alone, as in the compressor paper."""
 
     kind: Literal["current"] = "current"
@@ -35,21 +35,21 @@ class Current(BaseModel):
     def names(self) -> list[str]:
         return self.sensors
 
-    def tensors(self, rows: Rows, at: Ints) -> Tensors:
+    def tensors(self, rows: SensorFrame, at: Ints) -> Tensors:
         return {"inputs": self.matrix(rows, at)}
 
-    def matrix(self, rows: Rows, at: Ints) -> Floats:
+    def matrix(self, rows: SensorFrame, at: Ints) -> Floats:
         """The features of the rows at some positions, which must be in order."""
         matrix = np.empty((len(at), len(self.names)), np.float32)
         for part, recent, places in chunks(rows, at, self.context, _CHUNK_CELLS // len(self.sensors)):
             matrix[part] = self._columns(recent, places).T
         return matrix
 
-    def _columns(self, rows: Rows, at: Ints) -> Floats:
+    def _columns(self, rows: SensorFrame, at: Ints) -> Floats:
         return rows.matrix(self.sensors).T.take(at, axis=1)
 
 
-class Windows(Current):
+class WindowFeatures(RowFeatures):
     """Each sensor's statistics over the last few steps. Widths are powers of two."""
 
     kind: Literal["windows"] = "windows"  # type: ignore[assignment]
@@ -63,7 +63,7 @@ class Windows(Current):
     def names(self) -> list[str]:
         return [f"{sensor}: {statistic} {width}" for statistic, width in self.terms for sensor in self.sensors]
 
-    def _columns(self, rows: Rows, at: Ints) -> Floats:
+    def _columns(self, rows: SensorFrame, at: Ints) -> Floats:
         source, places = lay_out(rows, self.context)
         values = _pick(rows.matrix(self.sensors).T, source)
         places = places[at]
@@ -81,14 +81,14 @@ class Windows(Current):
         return np.concatenate([statistics[statistic](width) for statistic, width in self.terms])
 
 
-class Sequences(BaseModel):
+class SequenceFeatures(BaseModel):
     """Blocks of steps for a recurrent network: `window` steps to score, after `window - 1` of context.
 
     Blocks start on multiples of `window`, so a row has the same context however the data is cut.
     """
 
     kind: Literal["sequences"] = "sequences"
-    features: Windows
+    features: WindowFeatures
     quantiles: list[list[float]]
     """Of each feature in training. A feature is shown as its rank among them, from -1 to 1."""
     window: int
@@ -101,14 +101,14 @@ class Sequences(BaseModel):
     def context(self) -> int:
         return self.features.context + 2 * self.window
 
-    def tensors(self, rows: Rows, at: Ints) -> Tensors:
+    def tensors(self, rows: SensorFrame, at: Ints) -> Tensors:
         """The blocks that hold some rows, and each row's place among the steps that they score."""
         source, places = lay_out(rows, self.window - 1, align=self.window)
         blocks, which = np.unique(places[at] // self.window, return_inverse=True)
         steps = blocks[:, None] * self.window + np.arange(1 - self.window, self.window)
         return {"inputs": self.ranks(rows, source[steps]), "places": which * self.window + places[at] % self.window}
 
-    def ranks(self, rows: Rows, at: Ints) -> Floats:
+    def ranks(self, rows: SensorFrame, at: Ints) -> Floats:
         """The ranked features of rows, in any shape. Position -1, like a missing value, gives zeros."""
         needed = np.zeros(len(rows) + 1, bool)
         needed[at] = True
@@ -129,11 +129,11 @@ class Sequences(BaseModel):
         return ladders
 
 
-class Blend(BaseModel):
+class BlendFeatures(BaseModel):
     """The inputs of several models that share one graph."""
 
     kind: Literal["blend"] = "blend"
-    parts: list[Annotated[Current | Windows | Sequences, Field(discriminator="kind")]]
+    parts: list[Annotated[RowFeatures | WindowFeatures | SequenceFeatures, Field(discriminator="kind")]]
 
     @property
     def sensors(self) -> list[str]:
@@ -143,15 +143,15 @@ class Blend(BaseModel):
     def context(self) -> int:
         return max(part.context for part in self.parts)
 
-    def tensors(self, rows: Rows, at: Ints) -> Tensors:
+    def tensors(self, rows: SensorFrame, at: Ints) -> Tensors:
         each = [part.tensors(rows, at) for part in self.parts]
         return {f"{place}_{name}": values for place, part in enumerate(each) for name, values in part.items()}
 
 
-Inputs = Annotated[Current | Windows | Sequences | Blend, Field(discriminator="kind")]
+Features = Annotated[RowFeatures | WindowFeatures | SequenceFeatures | BlendFeatures, Field(discriminator="kind")]
 
 
-def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slice, Rows, Ints]]:
+def chunks(rows: SensorFrame, at: Ints, context: int, size: int) -> Iterator[tuple[slice, SensorFrame, Ints]]:
     """Cut positions into runs that fit a cache: each run, the rows that it needs, and its places there."""
     start, size = 0, max(size, 4 * context)
     if len(at) and len(rows) <= size:
@@ -164,7 +164,7 @@ def chunks(rows: Rows, at: Ints, context: int, size: int) -> Iterator[tuple[slic
         start = stop
 
 
-def lay_out(rows: Rows, padding: int, align: int = 1) -> tuple[Ints, Ints]:
+def lay_out(rows: SensorFrame, padding: int, align: int = 1) -> tuple[Ints, Ints]:
     """Put rows on an unbroken line of steps, with empty padding before each stretch.
 
     Returns the row that stands at each place, or -1, and the place of each row. A row also stands in
@@ -191,7 +191,7 @@ def _pick(values: Floats, places: Ints) -> Floats:
     return picked
 
 
-def _steps_since(flags: Flags, most: int) -> Floats:
+def _steps_since(flags: Mask, most: int) -> Floats:
     places = np.arange(flags.shape[1], dtype=np.float32)
     return np.minimum(places - np.maximum.accumulate(np.where(flags, places, -most), axis=1), most)
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 Time = TypeVar("Time", int, Ints)
 
-NEVER = 2**62  # more steps than any history holds
+FAR_FUTURE = 2**62  # more steps than any history holds
 
 
 def step_of(time: Time, every: int) -> Time:
@@ -21,12 +21,12 @@ def step_of(time: Time, every: int) -> Time:
     return -(-time // every)
 
 
-def latest(flags: Flags) -> Ints:
+def latest(flags: Mask) -> Ints:
     """For each position, the last one up to it that is flagged, or -1."""
     return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
 
 
-class Panel(Mapping[str, Floats]):
+class SensorMatrix(Mapping[str, Floats]):
     """Sensors as lines of one array. Cutting a few rows out of it costs the same however many sensors there are."""
 
     def __init__(self, lines: Mapping[str, int], array: Floats) -> None:
@@ -43,7 +43,7 @@ class Panel(Mapping[str, Floats]):
 
 
 @dataclass(frozen=True)
-class Rows:
+class SensorFrame:
     """A machine's readings on the grid, in time order. A missing reading is NaN."""
 
     steps: Ints
@@ -57,8 +57,8 @@ class Rows:
         return len(self.steps)
 
     def __getitem__(self, part: slice) -> Self:
-        if type(self.sensors) is Panel:
-            sensors: Mapping[str, Floats] = Panel(self.sensors.lines, self.sensors.array[:, part])
+        if type(self.sensors) is SensorMatrix:
+            sensors: Mapping[str, Floats] = SensorMatrix(self.sensors.lines, self.sensors.array[:, part])
         else:
             sensors = {name: values[part] for name, values in self.sensors.items()}
         return type(self)(self.steps[part], sensors, self.every, self.stale_after)
@@ -78,10 +78,10 @@ class Rows:
         """The first row at or after a step."""
         return int(self.steps.searchsorted(step))
 
-    def steps_since(self, flags: Flags) -> Ints:
+    def steps_since(self, flags: Mask) -> Ints:
         """For each row, the steps since the last flagged row; NEVER if none has come since the last gap."""
         last = latest(flags)
-        return np.where(last >= self.stretch_start, self.steps - self.steps[last], NEVER)
+        return np.where(last >= self.stretch_start, self.steps - self.steps[last], FAR_FUTURE)
 
     def held(self, name: str) -> Floats:
         """A sensor as models see it: its last reading stands in for missing ones until it is stale."""
@@ -93,7 +93,7 @@ class Rows:
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Held sensors side by side, each contiguous in memory."""
-        if type(self.sensors) is Panel:
+        if type(self.sensors) is SensorMatrix:
             matrix = self.sensors.array.take([self.sensors.lines[name] for name in names], axis=0)
         else:
             matrix = np.array([self.sensors[name] for name in names], np.float32)

@@ -16,7 +16,7 @@ Hex = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 """A hash or a public key. A manifest holds no paths, so it cannot point anywhere."""
 
 
-class Refused(Exception):
+class ReleaseRejected(Exception):
     """A release must not be used."""
 
 
@@ -28,15 +28,15 @@ class Released(BaseModel):
 
     @classmethod
     def of(cls, onnx: bytes, version: int, machine: str) -> Self:
-        return cls(version=version, machine=machine, sha256=hashlib.sha256(onnx).hexdigest(), size=len(onnx))
+        return cls(version=version, machine=machine, sha256=sha256_of(onnx), size=len(onnx))
 
     @property
     def path(self) -> str:
         return f"bundles/{self.sha256}.onnx"
 
     def check(self, onnx: bytes) -> bytes:
-        if len(onnx) != self.size or hashlib.sha256(onnx).hexdigest() != self.sha256:
-            raise Refused(f"{self.path} is not the file that was signed: it is cut short or altered")
+        if len(onnx) != self.size or sha256_of(onnx) != self.sha256:
+            raise ReleaseRejected(f"{self.path} is not the file that was signed: it is cut short or altered")
         return onnx
 
 
@@ -58,11 +58,13 @@ class Manifest(BaseModel):
         try:
             envelope = Envelope.model_validate_json(content)
             if trusted is not None and not any(map(envelope.is_signed_by, trusted)):
-                raise Refused("the manifest is not signed by a key that this device trusts, or was altered")
+                raise ReleaseRejected("the manifest is not signed by a key that this device trusts, or was altered")
             return cls.model_validate_json(envelope.manifest)
         except ValidationError as error:
             newer = error.errors()[0]["loc"] == ("format",)
-            raise Refused(f"the manifest is {'of a newer format' if newer else 'cut short or malformed'}") from error
+            raise ReleaseRejected(
+                f"the manifest is {'of a newer format' if newer else 'cut short or malformed'}"
+            ) from error
 
 
 class Envelope(BaseModel):
@@ -77,6 +79,11 @@ class Envelope(BaseModel):
         except (InvalidSignature, ValueError):
             return False
         return True
+
+
+def sha256_of(onnx: bytes) -> str:
+    """The hash that identifies a bundle."""
+    return hashlib.sha256(onnx).hexdigest()
 
 
 def public_hex(key: Ed25519PrivateKey) -> str:

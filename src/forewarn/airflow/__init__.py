@@ -4,6 +4,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from forewarn.telemetry import disable_telemetry
+
 if TYPE_CHECKING:
     from airflow.sdk import DAG
 
@@ -15,6 +17,7 @@ def nightly_dag(plant: Path | str, dag_id: str = DAG_ID, training_queue: str | N
 
     Workers on the `training_queue` need neither the folder nor any other disk in common with the rest.
     """
+    disable_telemetry()
     from forewarn.airflow.dag import build  # importing Airflow writes to its home, so it waits until here
 
     return build(Path(plant), dag_id, training_queue)
@@ -22,6 +25,7 @@ def nightly_dag(plant: Path | str, dag_id: str = DAG_ID, training_queue: str | N
 
 def plant_page(plant: Path | str, dag_id: str = DAG_ID) -> type:
     """The Airflow plugin that serves the page of the plant in a folder."""
+    disable_telemetry()
     from airflow.plugins_manager import AirflowPlugin
 
     class Forewarn(AirflowPlugin):
@@ -44,6 +48,6 @@ class _LazyPage:
 
     @cached_property
     def _app(self) -> Any:
-        from forewarn.airflow.page import build
+        from forewarn.airflow.plugin import build
 
         return build(self._plant, self._dag_id)

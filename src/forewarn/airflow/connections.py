@@ -25,7 +25,7 @@ VARIABLES = {
 """For the connection `forewarn_NAME`, where each of its fields and extras goes."""
 
 
-def adopt_credentials(config: Config) -> None:
+def export_credentials(config: Config) -> None:
     """Without a connection, the environment stands as it is."""
     for service in _services(config) & VARIABLES.keys():
         with suppress(AirflowNotFoundException):

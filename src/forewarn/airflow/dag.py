@@ -9,22 +9,22 @@ from airflow.configuration import AIRFLOW_HOME
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TriggerRule, get_parsing_context, task
 from pendulum import FixedTimezone
 
-from forewarn.airflow.outline import Outline, outline_of
+from forewarn.airflow.dag_settings import DagSettings, load_dag_settings
 from forewarn.errors import UsageError
-from forewarn.pipeline.steps import STEPS, TRAINING, Step
+from forewarn.pipeline.graph import STEPS, TRAINING, Step
 from forewarn_edge.zones import parse_zone
 
 
 def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
     # A worker parses this file before each task. One that only trains has no plant, and needs only the shape.
     is_trainer = get_parsing_context().task_id == TRAINING.name
-    outline = Outline() if is_trainer else outline_of(folder, Path(AIRFLOW_HOME, f"{dag_id}.outline.json"))
-    if training_queue and not outline.has_services:
+    settings = DagSettings() if is_trainer else load_dag_settings(folder, Path(AIRFLOW_HOME, f"{dag_id}.settings.json"))
+    if training_queue and not settings.has_services:
         raise UsageError("Workers on a training queue need `remote` and `registry` in forewarn.yaml.")
     with DAG(
         dag_id,
-        description=outline.description,
-        schedule=CronTriggerTimetable(outline.schedule, timezone=_zone(outline.timezone)),
+        description=settings.description,
+        schedule=CronTriggerTimetable(settings.schedule, timezone=_zone(settings.timezone)),
         catchup=False,
         max_active_runs=1,
         tags=["forewarn"],
@@ -40,7 +40,7 @@ def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
             if step is TRAINING:
                 tasks[step.name] = _task(step, folder, training_queue).expand(subject=tasks["snapshot"])
             elif step.each:
-                tasks[step.name] = _task(step, folder).expand(subject=outline.machines)
+                tasks[step.name] = _task(step, folder).expand(subject=settings.machines)
             else:
                 tasks[step.name] = _task(step, folder)("")
             for earlier in step.needs:

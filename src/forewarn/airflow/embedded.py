@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from forewarn.clock import moment
 from forewarn.errors import ForewarnError
-from forewarn.outcomes import Night
 from forewarn.plant import Plant
+from forewarn.results import RunState
+from forewarn.times import to_datetime
 from forewarn_edge.files import write_atomically
 
 _DAG_FILE = '''"""The Airflow DAG of the Forewarn plant that this folder is in."""
@@ -49,12 +49,12 @@ def environment(plant: Plant) -> dict[str, str]:
     }
 
 
-def run_dag(plant: Plant, until: int | None, on_start: Callable[[str, str], None]) -> Night:
+def run_dag(plant: Plant, until: int | None, on_start: Callable[[str, str], None]) -> RunState:
     """Run the DAG once, without a scheduler. Airflow reads its settings on import, so it gets its own process."""
     settings = {"FOREWARN_RETRY_SECONDS": "1", **environment(plant), "PYTHONUNBUFFERED": "1"}
     log, result = home(plant) / "last-run.log", home(plant) / "last-run.json"
-    command = [sys.executable, "-m", "forewarn.airflow.once", str(plant.root), str(result)]
-    command += [] if until is None else [moment(until).isoformat()]
+    command = [sys.executable, "-m", "forewarn.airflow.run_once", str(plant.root), str(result)]
+    command += [] if until is None else [to_datetime(until).isoformat()]
     with plant.lock("night"), log.open("w") as file:
         result.unlink(missing_ok=True)
         on_start("start", "Airflow")
@@ -67,4 +67,4 @@ def run_dag(plant: Plant, until: int | None, on_start: Callable[[str, str], None
                     on_start(*started.groups())
         if not result.exists():
             raise ForewarnError(f"Airflow could not run the DAG. See {log}.")
-        return Night.model_validate_json(result.read_bytes())
+        return RunState.model_validate_json(result.read_bytes())

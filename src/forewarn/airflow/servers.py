@@ -14,8 +14,8 @@ from urllib.request import ProxyHandler, build_opener
 
 from forewarn.airflow.embedded import environment, home
 from forewarn.errors import ForewarnError, UsageError
-from forewarn.pipeline.records import registry_of
 from forewarn.plant import Plant
+from forewarn.stores import registry_of
 from forewarn_edge.files import write_atomically
 
 HOST = "127.0.0.1"

@@ -4,10 +4,11 @@ import sys
 
 import typer
 
-from forewarn.cli import edge, nights, registry, setup, studies, tables
+from forewarn.cli import devices, experiments, export, registry, run, setup, status
 from forewarn.cli.terminal import complain
 from forewarn.errors import ForewarnError, UsageError
-from forewarn.process import spare_the_collector
+from forewarn.gc_tuning import tune_gc
+from forewarn.telemetry import disable_telemetry
 
 app = typer.Typer(
     help="Early warnings for factory machines, retrained every night.",
@@ -16,12 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for commands in (setup, nights, registry, tables, studies, edge):
+for commands in (setup, run, status, registry, export, experiments, devices):
     app.add_typer(commands.app)
 
 
 def main() -> None:
-    spare_the_collector()
+    disable_telemetry()
+    tune_gc()
     try:
         app(prog_name="forewarn")
     except (ForewarnError, OSError) as error:

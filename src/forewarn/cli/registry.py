@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, say, tabulate, time_in
-from forewarn.clock import moment
+from forewarn.times import to_datetime
 
 app = typer.Typer()
 Reason = Annotated[str, typer.Option(help="Why, for the history.")]
@@ -17,7 +17,7 @@ Reason = Annotated[str, typer.Option(help="Why, for the history.")]
 @app.command()
 def models(plant: PlantFolder = HERE, json: Json = False) -> None:
     """List each model's champion and challenger."""
-    from forewarn.pipeline.review import overview
+    from forewarn.commands.review import overview
 
     opened = open_plant(plant)
     described = overview(opened)
@@ -50,8 +50,8 @@ def metrics(
     plant: PlantFolder = HERE,
 ) -> None:
     """Give a version's metrics as JSON."""
-    from forewarn.pipeline.control import version_of
-    from forewarn.pipeline.records import registry_of
+    from forewarn.commands.promotion import version_of
+    from forewarn.stores import registry_of
     from forewarn_edge.files import write_atomically
 
     opened = open_plant(plant)
@@ -72,7 +72,7 @@ def promote(
     plant: PlantFolder = HERE,
 ) -> None:
     """Make a version the champion, and release it."""
-    from forewarn.pipeline.control import promote
+    from forewarn.commands.promotion import promote
 
     entry = promote(open_plant(plant), model, number or version, getpass.getuser(), reason)
     say(f"Version {entry.champion} of {model} is the champion, and is released.")
@@ -86,7 +86,7 @@ def rollback(
     plant: PlantFolder = HERE,
 ) -> None:
     """Release an earlier champion again. It stays until someone promotes."""
-    from forewarn.pipeline.control import rollback
+    from forewarn.commands.promotion import rollback
 
     entry = rollback(open_plant(plant), model, version, getpass.getuser(), reason)
     say(f"Version {entry.champion} of {model} is the champion again, until someone runs `forewarn promote`.")
@@ -100,26 +100,26 @@ def history(
     json: Json = False,
 ) -> None:
     """Show who decided what, when and why."""
-    from forewarn.pipeline.devices import fleet_of
-    from forewarn.pipeline.review import entries, on_devices, reigning
+    from forewarn.commands.review import champions_at, entries, on_devices
+    from forewarn.reporting.devices import fleet_of
 
     opened = open_plant(plant)
-    found = reigning(opened, model, moment(time_in(opened, at))) if at else entries(opened, model)
+    found = champions_at(opened, model, to_datetime(time_in(opened, at))) if at else entries(opened, model)
     rows: list[dict[str, object]] = [
         {
             "time": entry.time.astimezone(opened.config.zone).isoformat(timespec="seconds"),
             "model": entry.model,
             "by": entry.actor,
-            "decision": "rolled_back" if entry.action == "rollback" else entry.ruling.decision,
+            "decision": "rolled_back" if entry.action == "rollback" else entry.gate_result.decision,
             "champion": entry.champion,
-            "reason": entry.ruling.reason,
+            "reason": entry.gate_result.reason,
         }
         for entry in found
     ]
     if at:
         fleet_of(opened)
     for row in rows if at else []:
-        row["devices"] = on_devices(opened, str(row["model"]), moment(time_in(opened, at or "")))
+        row["devices"] = on_devices(opened, str(row["model"]), to_datetime(time_in(opened, at or "")))
     if json:
         print(dumps(rows, indent=1))
     elif rows:

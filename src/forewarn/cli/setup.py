@@ -21,7 +21,7 @@ def init(
 ) -> None:
     """Make a plant, drafting its config from sample files."""
     with progress():
-        from forewarn.pipeline.init import init
+        from forewarn.commands.init import init
 
         config = init(folder or plant, url)
     say(config.read_text())
@@ -33,16 +33,16 @@ def check(plant: PlantFolder = HERE) -> None:
     """Try the config, sources, storage and mail, and show how the files were read."""
     opened = open_plant(plant)
     with progress() as show:
-        from forewarn.pipeline.check import describe, try_services
-        from forewarn.pipeline.night import run_night
-        from forewarn.pipeline.snapshot import open_snapshot
-        from forewarn.pipeline.steps import INTAKE
-        from forewarn.reports.digest import Table
+        from forewarn.commands.check import describe, try_services
+        from forewarn.pipeline.graph import INTAKE
+        from forewarn.pipeline.runner import run_night
+        from forewarn.reporting.model_card import Table
+        from forewarn.stores import open_snapshot
 
         night = run_night(opened, steps=INTAKE, on_start=show)
         problems = list(map(str, night.failures))
         tables: list[Table] = []
-        for name in night.intakes:
+        for name in night.validated:
             show("check", name)
             problems += night.problems_of(name)
             try:
@@ -53,7 +53,7 @@ def check(plant: PlantFolder = HERE) -> None:
     for table in tables:
         tabulate(table.header, table.rows, table.title)
     tabulate(["service", "", ""], [[name, "failed" if fault else "ok", fault] for name, fault in services.items()])
-    for note in [note for intake in night.intakes.values() for note in intake.notes][:10]:
+    for note in [note for validation in night.validated.values() for note in validation.notes][:10]:
         say(note)
     for problem in problems:
         complain(problem)

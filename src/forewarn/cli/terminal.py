@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from forewarn.clock import parse_time
+from forewarn.times import parse_time
 
 if TYPE_CHECKING:
     from forewarn.plant import Plant

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from forewarn.config.root import Config
-from forewarn.errors import UsageError, suggest
+from forewarn.errors import UsageError
 
 
 def load_config(path: Path) -> Config:
@@ -34,11 +34,6 @@ def _explain(fault: ErrorDetails, document: Any, path: Path) -> str:
     match fault["type"]:
         case "missing":
             cause = f"`{location[-1]}` is missing"
-        case "union_tag_not_found":
-            cause = "`kind` is missing"
-        case "union_tag_invalid":
-            kinds = context["expected_tags"].replace("'", "").split(", ")
-            cause = f"unknown kind `{context['tag']}`. {suggest(context['tag'], kinds)}"
         case "model_type" | "dict_type" | "model_attributes_type":
             cause = "must be a block of `key: value` pairs"
         case _:

@@ -6,20 +6,18 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from forewarn.clock import nanoseconds
-from forewarn.config.detectors import AnyDetector, CycleLeak, FaultCodes, Forecaster
-from forewarn.config.values import Address, Duration, Many, Moment, Name, Period, Section, Span, Url, Zone
-from forewarn_edge.card import name_key
-from forewarn_edge.policy import Running
-
-MAX_HORIZON = 10_000
+from forewarn.config.detectors import AnyDetector
+from forewarn.config.values import Address, ConfigModel, Duration, ListOrOne, Name, Period, Span, Timestamp, Url, Zone
+from forewarn.times import nanoseconds
+from forewarn_edge.cleaning import name_key
+from forewarn_edge.running import RunningRule
 
 
-class Files(Section):
+class FileSource(ConfigModel):
     """Files that match a glob, and whatever they leave ambiguous."""
 
     url: Url
-    time: Many[str] = Field(["timestamp"], min_length=1, max_length=2)
+    time: ListOrOne[str] = Field(["timestamp"], min_length=1, max_length=2)
     encoding: str | None = None
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     time_format: str | None = None
@@ -35,29 +33,29 @@ class Files(Section):
             raise ValueError(f"`{name}` is not an encoding. Write one like utf-8 or cp1250") from None
 
 
-class Source(Files):
+class Source(FileSource):
     layout: Literal["wide", "long"] = "wide"
     name: str = "name"
     value: str = "value"
     decimal: Literal[".", ","] | None = None
-    missing: Many[str] = []
+    missing: ListOrOne[str] = []
 
 
-class EventLog(Files):
+class EventLog(FileSource):
     code: str = "code"
     end: str | None = None
 
 
 class MaintenanceLog(EventLog):
-    time: Many[str] = Field(["start"], min_length=1, max_length=2)
+    time: ListOrOne[str] = Field(["start"], min_length=1, max_length=2)
     end: str | None = "end"
     code: str = Field("kind", alias="kind")
 
 
-class Sensor(Section):
+class Sensor(ConfigModel):
     min: float | None = None
     max: float | None = None
-    aliases: Many[str] = []
+    aliases: ListOrOne[str] = []
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -66,7 +64,7 @@ class Sensor(Section):
         return self
 
 
-class RunningWhen(Section, Running):
+class RunningWhen(ConfigModel, RunningRule):
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.above is None and self.below is None:
@@ -76,41 +74,36 @@ class RunningWhen(Section, Running):
         return self
 
 
-class Machine(Section):
-    source: Many[Source] = Field(min_length=1)
+class Machine(ConfigModel):
+    source: ListOrOne[Source] = Field(min_length=1)
     events: EventLog | None = None
     maintenance: MaintenanceLog | None = None
     every: Duration = Field(timedelta(minutes=1), ge=timedelta(milliseconds=1), le=timedelta(days=1))
     stale_after: Span | None = None
     running_when: RunningWhen | None = None
     sensors: dict[str, Sensor] = {}
-    ignore: Many[str] = []
-    learn_since: Moment | None = None
+    ignore: ListOrOne[str] = []
+    learn_since: Timestamp | None = None
     history: Duration | None = None
-    idle: Many[Period] = []
-    notify: Many[Address] = []
+    idle: ListOrOne[Period] = []
+    notify: ListOrOne[Address] = []
     detectors: dict[Name, AnyDetector] = {}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        not_sensors = {name_key(name) for name in [*self.ignore, *self.marks]}
+        not_sensors = {name_key(name) for name in [*self.ignore, *self.label_columns]}
         for name in self.required_sensors:
             if name_key(name) in not_sensors:
                 raise ValueError(f"`{name}` is needed as a sensor, yet it is ignored or holds codes")
         for name, detector in self.detectors.items():
-            if isinstance(detector, FaultCodes) and not (detector.column or self.events or self.maintenance):
-                raise ValueError(f"detector `{name}` needs a `column` of codes, or the machine an `events` log")
-            if isinstance(detector, CycleLeak) and detector.period and self.steps(detector.period) < 10:
-                raise ValueError(f"detector `{name}` has under 10 steps to a `period`. Lower `every`")
-            if isinstance(detector, Forecaster):
-                if self.steps(detector.min_lead) > self.steps(detector.horizon):
-                    raise ValueError(f"detector `{name}` has a `min_lead` longer than its `horizon`")
-                if self.steps(detector.horizon) > MAX_HORIZON:
-                    raise ValueError(f"detector `{name}` looks over {MAX_HORIZON:,} steps ahead. Raise `every`")
+            try:
+                detector.check_against(self)
+            except ValueError as error:
+                raise ValueError(f"detector `{name}` {error}") from None
         return self
 
     @property
-    def files(self) -> list[Files]:
+    def files(self) -> list[FileSource]:
         return [*self.source, *filter(None, [self.events, self.maintenance])]
 
     def steps(self, span: int | timedelta) -> int:
@@ -127,12 +120,12 @@ class Machine(Section):
         return self.steps(self.stale_after or max(timedelta(minutes=10), 3 * self.every))
 
     @property
-    def marks(self) -> list[str]:
-        return list(dict.fromkeys(name for detector in self.detectors.values() for name in detector.marks))
+    def label_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for detector in self.detectors.values() for name in detector.label_columns))
 
     @property
-    def optional_marks(self) -> list[str]:
-        return [self.spelled(name) for detector in self.detectors.values() for name in detector.optional_marks]
+    def optional_label_columns(self) -> list[str]:
+        return [self.spelled(name) for detector in self.detectors.values() for name in detector.optional_label_columns]
 
     @property
     def required_sensors(self) -> list[str]:
@@ -143,9 +136,14 @@ class Machine(Section):
     @property
     def spellings(self) -> dict[str, str]:
         """The one name of each column that the config mentions, by the key of any of its spellings."""
-        named = {name_key(name): name for name in [*self.required_sensors, *self.marks, *self.sensors]}
+        named = {name_key(name): name for name in [*self.required_sensors, *self.label_columns, *self.sensors]}
         aliases = {name_key(old): name for name, sensor in self.sensors.items() for old in sensor.aliases}
         return named | aliases
 
     def spelled(self, name: str) -> str:
         return self.spellings.get(name_key(name), name)
+
+
+def feedback_log(machine: str) -> MaintenanceLog:
+    """The file of people's verdicts on a machine's warnings. It is read like a maintenance log."""
+    return MaintenanceLog(url=f"feedback/{machine}.csv")

@@ -1,86 +1,23 @@
 """The top of the config, and the models that it asks for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from functools import cached_property
-from typing import Any, Generic, Literal, Self, TypeVar
-from urllib.parse import urlsplit
+from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
 from forewarn.config.defaults import with_defaults
-from forewarn.config.detectors import Detector, FaultCodes, Forecaster
+from forewarn.config.detectors import Detector
 from forewarn.config.machines import Machine
-from forewarn.config.values import Address, Duration, Many, Name, Section, Url, Zone
+from forewarn.config.models import ModelSpec
+from forewarn.config.notifications import Email
+from forewarn.config.values import ConfigModel, Duration, Name, Url, Zone
 from forewarn.errors import UsageError, suggest
 from forewarn_edge.zones import parse_zone
 
-_LEARNED_FROM = {"every", "stale_after", "running_when", "sensors", "ignore", "learn_since", "history"}
-Kind = TypeVar("Kind", bound=Detector, covariant=True)
 
-
-class Email(Section):
-    to: Many[Address] = []
-    sender: Address = Field("forewarn@localhost", alias="from")
-    smtp: Url | None = None
-    public_url: Url | None = None
-    when: Literal["always", "on_change"] = "always"
-
-    @model_validator(mode="after")
-    def _addressed(self) -> Self:
-        if self.smtp and not self.to:
-            raise ValueError("has an `smtp` server, but nobody in `to`")
-        return self
-
-    @field_validator("smtp")
-    @classmethod
-    def _server(cls, url: str) -> str:
-        server = urlsplit(url)
-        if server.scheme not in ("smtp", "smtps") or not server.hostname or server.port == 0:
-            raise ValueError("must look like smtp://mail.example.com:587 or smtps://user@mail.example.com")
-        return url
-
-
-@dataclass(frozen=True)
-class ModelSpec(Generic[Kind]):
-    """One registry entry, with the parts of the config that define it."""
-
-    name: str
-    machine_name: str
-    machine: Machine
-    detector: Kind
-    config: "Config"
-    codes: tuple[str, ...] = ()
-
-    @property
-    def zone(self) -> tzinfo:
-        return self.config.zone
-
-    @property
-    def horizon(self: "ModelSpec[Forecaster]") -> int:
-        return self.machine.steps(self.detector.horizon)
-
-    @property
-    def min_lead(self: "ModelSpec[Forecaster]") -> int:
-        return self.machine.steps(self.detector.min_lead)
-
-    @property
-    def merge_within(self: "ModelSpec[Forecaster]") -> int:
-        default = max(self.horizon, self.machine.steps(timedelta(minutes=2)))
-        return self.machine.steps(self.detector.merge_within or default)
-
-    @property
-    def settings(self) -> dict[str, object]:
-        """Every key that bears on what the model learns."""
-        return {
-            "machine": self.machine.model_dump(mode="json", include=_LEARNED_FROM),
-            "detector": self.detector.model_dump(mode="json", exclude={"codes", "promotion"}),
-            "codes": self.codes,
-        }
-
-
-class Config(Section):
+class Config(ConfigModel):
     plant: str = Field("Forewarn", pattern=r"^[^\r\n]+$")
     timezone: Zone = "UTC"
     schedule: str = "0 2 * * *"
@@ -118,11 +55,7 @@ class Config(Section):
     def models_of(self, name: str) -> Iterator[ModelSpec[Detector]]:
         machine = self.machine(name)
         for label, detector in machine.detectors.items():
-            if isinstance(detector, FaultCodes):
-                for pool, codes in detector.codes.items():
-                    yield ModelSpec(f"{name}.{label}.{pool}", name, machine, detector, self, tuple(codes))
-            else:
-                yield ModelSpec(f"{name}.{label}", name, machine, detector, self)
+            yield from detector.models(ModelSpec(f"{name}.{label}", name, machine, detector, self))
 
     def excerpt(self, machine: str) -> dict[str, Any]:
         """As JSON, a config of only what training needs for one machine."""

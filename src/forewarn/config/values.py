@@ -7,15 +7,15 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 from pydantic_core import PydanticCustomError
 
-from forewarn.clock import instant, parse_duration
 from forewarn.errors import suggest
-from forewarn_edge.grid import NEVER
+from forewarn.times import parse_duration, to_timestamp_ns
+from forewarn_edge.grid import FAR_FUTURE
 from forewarn_edge.zones import parse_zone
 
 T = TypeVar("T")
 
 
-class Section(BaseModel):
+class ConfigModel(BaseModel):
     """A block of the config, in which every key is known."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -89,19 +89,21 @@ _AS_WRITTEN = PlainSerializer(
 Duration = Annotated[timedelta, BeforeValidator(_duration), _AS_WRITTEN]
 Span = Annotated[int | timedelta, BeforeValidator(_span), _AS_WRITTEN]
 """A number of steps, or a duration."""
-Moment = Annotated[datetime, BeforeValidator(_moment)]
+Timestamp = Annotated[datetime, BeforeValidator(_moment)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Name = Annotated[str, AfterValidator(_name)]
 Url = Annotated[str, Field(min_length=1), AfterValidator(_url)]
-Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+ListOrOne = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 """A list, in which a lone item needs no brackets."""
 
 
-class Period(Section):
+class Period(ConfigModel):
     """From one time until just before another. Either end may be left open."""
 
-    since: Moment | None = Field(None, alias="from")
-    until: Moment | None = Field(None, alias="to")
+    since: Timestamp | None = Field(None, alias="from")
+    until: Timestamp | None = Field(None, alias="to")
 
     def bounds(self, zone: tzinfo) -> tuple[int, int]:
-        return instant(self.since, zone) if self.since else -NEVER, instant(self.until, zone) if self.until else NEVER
+        return to_timestamp_ns(self.since, zone) if self.since else -FAR_FUTURE, to_timestamp_ns(
+            self.until, zone
+        ) if self.until else FAR_FUTURE

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from forewarn.drift.days import Day
-from forewarn.drift.faults import silent_or_frozen
-from forewarn.drift.relations import out_of_step
-from forewarn.outcomes import Symptom
+from forewarn.drift.daily_windows import Day
+from forewarn.drift.residuals import out_of_step
+from forewarn.drift.results import Symptom
+from forewarn.drift.sensor_faults import silent_or_frozen
 from forewarn_edge.grid import Floats
 
 LEAST_DISTANCE = 0.5
@@ -27,7 +27,7 @@ class Comparison:
     normal_since: int
 
     @cached_property
-    def judged(self) -> list[int]:
+    def comparable(self) -> list[int]:
         """The sensors that vary, and have readings today and on most reference days."""
         counts = np.array([np.count_nonzero(~np.isnan(day.sample), axis=0) for day in [*self.reference, self.days[-1]]])
         return np.flatnonzero(
@@ -38,7 +38,7 @@ class Comparison:
     def profiles(self) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Each sensor's distribution over the reference and over today, as evenly spaced quantiles."""
         reference, today = (
-            {self.sensors[place]: _profile(sample[:, place]) for place in self.judged}
+            {self.sensors[place]: _profile(sample[:, place]) for place in self.comparable}
             for sample in (self._pooled, self.days[-1].sample)
         )
         return reference, today
@@ -46,14 +46,14 @@ class Comparison:
     @property
     def today(self) -> dict[str, Floats]:
         """In time order."""
-        return {self.sensors[place]: self.days[-1].sample[:, place] for place in self.judged}
+        return {self.sensors[place]: self.days[-1].sample[:, place] for place in self.comparable}
 
     @cached_property
     def thresholds(self) -> dict[str, float]:
         """Twice the furthest that any reference day lies from all of them, and more while they are few."""
         margin = 2 * max(1, np.sqrt(14 / len(self.reference)))
         thresholds = {}
-        for place in self.judged:
+        for place in self.comparable:
             reference = self.profiles[0][self.sensors[place]]
             furthest = max(distance(reference, _profile(day.sample[:, place])) for day in self.reference)
             thresholds[self.sensors[place]] = max(LEAST_DISTANCE, margin * furthest)
@@ -66,7 +66,7 @@ class Comparison:
 
     def changes(self, drifted: Collection[str], broken: Collection[str]) -> Iterator[tuple[str, Symptom, str]]:
         """`drifted` are the sensors past their thresholds; the `broken` are left out."""
-        working = [place for place in self.judged if self.sensors[place] not in broken]
+        working = [place for place in self.comparable if self.sensors[place] not in broken]
         today, yesterday, *past = (self._standard(day) for day in [self.days[-1], self.days[-2], *self.reference])
         departures = out_of_step(today, yesterday, past, working)
         alone = len(departures) <= max(2, len(working) // 10)  # sensors do not fail in crowds

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from forewarn_edge.grid import Flags, Floats, Ints
+from forewarn_edge.grid import Floats, Ints, Mask
 
 
-def average_precision(y: Flags, scores: Floats) -> float:
+def average_precision(y: Mask, scores: Floats) -> float:
     """As scikit-learn's, but 0 when there is no positive row."""
     return float(precision_of(*counts_by_level(y, scores, np.zeros(len(y), np.int64), 1))[0])
 
 
-def precision_recall(y: Flags, scores: Floats) -> tuple[Floats, Floats]:
+def precision_recall(y: Mask, scores: Floats) -> tuple[Floats, Floats]:
     """Recall and precision at each positive row's score."""
     positives, rows = (counts[0, :-1].cumsum() for counts in counts_by_level(y, scores, np.zeros(len(y), np.int64), 1))
     return positives / max(1, y.sum()), positives / rows
 
 
-def auroc(y: Flags, scores: Floats) -> float:
+def auroc(y: Mask, scores: Floats) -> float:
     positives = np.sort(scores[y])
     if not 0 < len(positives) < len(y):
         return 0.5
@@ -24,7 +24,7 @@ def auroc(y: Flags, scores: Floats) -> float:
     return 1 - float(outranked) / len(positives)
 
 
-def counts_by_level(y: Flags, scores: Floats, groups: Ints, group_count: int) -> tuple[Floats, Floats]:
+def counts_by_level(y: Mask, scores: Floats, groups: Ints, group_count: int) -> tuple[Floats, Floats]:
     """Per group, its positive rows and all its rows at each positive's score and up to the next, highest first."""
     levels = np.unique(scores[y])
     cells = groups * (len(levels) + 1) + len(levels) - np.searchsorted(levels, scores, side="right")

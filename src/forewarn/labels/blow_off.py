@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from forewarn.labels.dataset import LabelledData
 from forewarn.labels.horizon import count_ahead, where_known
-from forewarn.truth import Truth
-from forewarn_edge.grid import Flags, Floats, Ints, Rows
+from forewarn_edge.grid import Floats, Ints, Mask, SensorFrame
 
 
 def blow_off_labels(steps: Ints, bov: Floats, igv: Floats, horizon: int = 5) -> Floats:
@@ -19,20 +19,27 @@ def blow_off_labels(steps: Ints, bov: Floats, igv: Floats, horizon: int = 5) -> 
     return where_known(positive, steps, horizon, ~np.isnan(bov) & ~np.isnan(igv))
 
 
-def any_open_labels(steps: Ints, bov: Floats, running: Flags, horizon: int) -> Floats:
+def any_open_labels(steps: Ints, bov: Floats, running: Mask, horizon: int) -> Floats:
     """BOV > 0 at a step ahead, while running. A stopping compressor opens the valve by design."""
     return where_known(count_ahead((bov > 0) & running, horizon) > 0, steps, horizon, ~np.isnan(bov))
 
 
 def blow_off(
-    rows: Rows, bov: Floats, igv: Floats | None, running: Flags, *, horizon: int, merge_within: int, min_lead: int = 1
-) -> Truth:
+    rows: SensorFrame,
+    bov: Floats,
+    igv: Floats | None,
+    running: Mask,
+    *,
+    horizon: int,
+    merge_within: int,
+    min_lead: int = 1,
+) -> LabelledData:
     """The paper's rule or, without `igv`, the rule `any_open`."""
     if igv is None:
-        active, label = (bov > 0) & running, partial(any_open_labels, rows.steps, bov, running)
+        event_on, label = (bov > 0) & running, partial(any_open_labels, rows.steps, bov, running)
     else:
-        active, label = (bov > 0) & (igv >= bov), partial(blow_off_labels, rows.steps, bov, igv)
-    steps = rows.steps[active]
+        event_on, label = (bov > 0) & (igv >= bov), partial(blow_off_labels, rows.steps, bov, igv)
+    steps = rows.steps[event_on]
     onsets = steps[np.diff(steps, prepend=steps[:1] - merge_within - 1) > merge_within]
-    during = rows.steps_since(active) < merge_within
-    return Truth(rows, label, onsets, active, during, running, horizon, min_lead)
+    in_event_window = rows.steps_since(event_on) < merge_within
+    return LabelledData(rows, label, onsets, event_on, in_event_window, running, horizon, min_lead)

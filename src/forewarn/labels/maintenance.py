@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from forewarn.labels.fault_codes import Episodes
-from forewarn.truth import Truth
-from forewarn_edge.grid import Flags, Floats, Rows, step_of
+from forewarn.labels.dataset import LabelledData
+from forewarn.labels.fault_codes import Intervals
+from forewarn_edge.grid import Floats, Mask, SensorFrame, step_of
 
 OUT_OF_SERVICE = ("stop", "exclude")
 EXCUSED = ("acted", "real")
 
 
-def within(rows: Rows, episodes: Episodes, before: int = 0, after: int = 0) -> Flags:
+def within(rows: SensorFrame, episodes: Intervals, before: int = 0, after: int = 0) -> Mask:
     """The rows in any episode, or within so many steps of one."""
     starts = np.searchsorted(rows.steps, step_of(episodes.starts, rows.every) - before)
     stops = np.searchsorted(rows.steps, step_of(episodes.ends, rows.every) + after, side="right")
@@ -22,18 +22,18 @@ def within(rows: Rows, episodes: Episodes, before: int = 0, after: int = 0) -> F
     return edges.cumsum()[:-1] > 0
 
 
-def amended(truth: Truth, out_of_service: Episodes, excused: Episodes) -> Truth:
+def apply_maintenance_log(labelled: LabelledData, out_of_service: Intervals, excused: Intervals) -> LabelledData:
     """No label looks into a stop. Around an action, an event that did not come may have been prevented.
 
     Such rows lose their label, so they are no negative examples, and a warning in them is not false.
     """
     if not len(out_of_service.starts) and not len(excused.starts):
-        return truth
-    unknown = within(truth.rows, out_of_service, before=truth.horizon)
-    doubtful = within(truth.rows, excused, before=2 * truth.horizon, after=2 * truth.horizon)
+        return labelled
+    unknown = within(labelled.rows, out_of_service, before=labelled.horizon)
+    doubtful = within(labelled.rows, excused, before=2 * labelled.horizon, after=2 * labelled.horizon)
 
     def label(horizon: int) -> Floats:
-        y = truth.label(horizon)
+        y = labelled.label(horizon)
         return np.where((unknown | doubtful) & (y == 0), np.float32(np.nan), y)
 
-    return replace(truth, label=label)
+    return replace(labelled, label=label)

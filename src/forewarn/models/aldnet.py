@@ -17,8 +17,9 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch.nn import functional
 
-from forewarn.models.descent import Adam, seeded
-from forewarn.models.graph import Graph
+from forewarn.export.onnx_builder import Graph
+from forewarn.models.optimiser import Adam
+from forewarn.models.seeding import seeded
 from forewarn_edge.grid import Floats
 from forewarn_edge.runtime import Runtime
 

@@ -7,9 +7,9 @@ import fsspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from forewarn.errors import ForewarnError
-from forewarn.files import put
 from forewarn.release.keys import Keys
-from forewarn_edge.manifest import LATEST, Manifest, Refused, Released, public_hex
+from forewarn.storage import put
+from forewarn_edge.manifest import LATEST, Manifest, Released, ReleaseRejected, public_hex
 
 
 class Channel:
@@ -25,7 +25,7 @@ class Channel:
             return Manifest.verified(self._storage.cat_file(f"{self._root}/{name}"), trusted=None)
         except FileNotFoundError:
             return None
-        except Refused as error:
+        except ReleaseRejected as error:
             raise ForewarnError(f"{self.url}/{name} cannot be read: {error}. Delete it to release afresh.") from error
 
     def publish(self, champions: Mapping[str, int], bundle: Callable[[str, int], bytes], keys: Keys) -> Manifest | None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from forewarn.simulate.signals import lag, wander
-from forewarn_edge.grid import Flags, Floats
+from forewarn_edge.grid import Floats, Mask
 
 MINUTES_A_DAY = 1440
 SET_POINT = 7.0
@@ -60,7 +60,7 @@ def _demand(hour: Floats, random: np.random.Generator) -> Floats:
     return np.clip(level - idle[: len(hour)] + wander(ripple, len(hour), 40, 0.025), 0.05, 1)
 
 
-def _control(demand: Floats, surge_limit: Floats, running: Flags) -> Loop:
+def _control(demand: Floats, surge_limit: Floats, running: Mask) -> Loop:
     igv, bov, pressure, dt = 55.0, 0.0, SET_POINT, 1 / _SUBSTEPS
     igv_integral, bov_integral = igv, 0.0
     states = []
@@ -82,7 +82,7 @@ def _flow(igv: float) -> float:
 
 
 def _instruments(
-    loop: Loop, demand: Floats, ambient: Floats, running: Flags, random: np.random.Generator
+    loop: Loop, demand: Floats, ambient: Floats, running: Mask, random: np.random.Generator
 ) -> dict[str, Floats]:
     on, flow, count = running.astype(float), loop.flow, len(running)
     slow = iter(random.spawn(8))

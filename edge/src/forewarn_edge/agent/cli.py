@@ -13,10 +13,10 @@ from typing import TextIO
 from pydantic import ValidationError
 
 from forewarn_edge.agent.device import Device, DeviceError, explain
+from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.replay import replay
 from forewarn_edge.agent.updates import Release, Updater
-from forewarn_edge.agent.watch import Watch
-from forewarn_edge.manifest import Refused
+from forewarn_edge.manifest import ReleaseRejected
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
         arguments.command(arguments)
     except ValidationError as error:
         _fail(explain(error))
-    except (DeviceError, Refused, OSError, ValueError) as error:
+    except (DeviceError, ReleaseRejected, OSError, ValueError) as error:
         _fail(str(error))
 
 
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.replay:
         _replay(arguments, device)
     elif device.broker:
-        from forewarn_edge.agent.live import Agent
+        from forewarn_edge.agent.service import Agent
 
         agent = Agent(arguments.home, device, device.broker, arguments.scores)
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -65,20 +65,23 @@ def _replay(arguments: argparse.Namespace, device: Device) -> None:
     machine = arguments.machine or (device.machines[0] if len(device.machines) == 1 else None)
     if machine not in device.machines:
         raise DeviceError(f"Say whose readings these are with --machine: {', '.join(device.machines)}.")
-    updater, watch = Updater(arguments.home, device), Watch(device.allowance, live=False, scores=arguments.scores)
+    updater, engine = (
+        Updater(arguments.home, device),
+        ScoringEngine(device.allowance, live=False, scores=arguments.scores),
+    )
     try:
         updater.pull()
-    except Refused as error:
+    except ReleaseRejected as error:
         logging.warning("Release refused: %s", error)
     release = updater.current()
     if release is None or not (models := [model for model in release.models if model.released.machine == machine]):
         raise DeviceError(f"No model of {machine} has been released.")
-    watch.switch(Release(release.number, models))
+    engine.switch(Release(release.number, models))
     with _lines(arguments.replay) as lines:
-        for event in replay(watch, machine, lines):
+        for event in replay(engine, machine, lines):
             print(json.dumps(event))
-    logging.info(", ".join(f"{count:,} {kind}" for kind, count in watch.counts.items() if count))
-    if not watch.counts["accepted"]:
+    logging.info(", ".join(f"{count:,} {kind}" for kind, count in engine.counts.items() if count))
+    if not engine.counts["accepted"]:
         raise DeviceError("No reading could be used. Each needs a `timestamp` in ISO 8601, or since 1970.")
 
 

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from forewarn_edge.agent.watch import Watch
-from forewarn_edge.agent.watchers import Event
+from forewarn_edge.agent.engine import ScoringEngine
+from forewarn_edge.stream.scorer import Event
 
 _BATCH = 2000
 
 
-def replay(watch: Watch, machine: str, lines: Iterable[str]) -> Iterator[Event]:
+def replay(engine: ScoringEngine, machine: str, lines: Iterable[str]) -> Iterator[Event]:
     """JSON Lines, or CSV with its header first."""
     for count, record in enumerate(_records(iter(lines)), start=1):
-        watch.offer(machine, record)
+        engine.offer(machine, record)
         if count % _BATCH == 0:
-            yield from watch.events()
-    yield from watch.events(final=True)
+            yield from engine.events()
+    yield from engine.events(final=True)
 
 
 def _records(lines: Iterator[str]) -> Iterator[Any]:

@@ -11,10 +11,9 @@ from pydantic import BaseModel
 
 from forewarn_edge.agent.device import Device
 from forewarn_edge.bundle import Bundle
-from forewarn_edge.diagnosis import Diagnoser
 from forewarn_edge.files import write_atomically
-from forewarn_edge.manifest import LATEST, Manifest, Refused, Released
-from forewarn_edge.runtime import kind_of
+from forewarn_edge.kinds import load_bundle
+from forewarn_edge.manifest import LATEST, Manifest, Released, ReleaseRejected
 
 MANIFEST_BYTES = 2**22
 TOLERANCE = 1e-4
@@ -24,7 +23,7 @@ TOLERANCE = 1e-4
 class Model:
     name: str
     released: Released
-    bundle: Bundle | Diagnoser
+    bundle: Bundle
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Updater:
         self.installed = Installed.model_validate_json(self._record.read_bytes()) if self._record.exists() else None
         if self.installed and self.installed.enrolled_with != device.keys:
             self.installed = None  # enrolled again, perhaps with another plant
-        self._loaded: dict[str, Bundle | Diagnoser] = {}
+        self._loaded: dict[str, Bundle] = {}
 
     def current(self) -> Release | None:
         """The last good release, from the device's own disk."""
@@ -62,7 +61,7 @@ class Updater:
         if manifest == known:
             return None
         if known and manifest.number <= known.number:
-            raise Refused(f"release {manifest.number} is not newer than release {known.number}")
+            raise ReleaseRejected(f"release {manifest.number} is not newer than release {known.number}")
         release = self._load(manifest)
         switches = [*(self.installed.switches[-49:] if self.installed else []), (time.time(), manifest.number)]
         installed = Installed(manifest=manifest, enrolled_with=self._device.keys, switches=switches)
@@ -78,14 +77,14 @@ class Updater:
         mine = {name: each for name, each in manifest.models.items() if each.machine in self._device.machines}
         return Release(manifest.number, [Model(name, each, self._bundle(name, each)) for name, each in mine.items()])
 
-    def _bundle(self, name: str, released: Released) -> Bundle | Diagnoser:
+    def _bundle(self, name: str, released: Released) -> Bundle:
         if released.sha256 not in self._loaded:
             path = self._home / released.path
             try:
                 onnx = released.check(path.read_bytes())
-            except (FileNotFoundError, Refused):
+            except (FileNotFoundError, ReleaseRejected):
                 write_atomically(path, onnx := released.check(self._fetch(released.path, released.size)))
-            self._loaded[released.sha256] = rehearsed(name, onnx)
+            self._loaded[released.sha256] = load_verified(name, onnx)
         return self._loaded[released.sha256]
 
     def _fetch(self, name: str, most: int) -> bytes:
@@ -102,16 +101,19 @@ class Updater:
             with source:
                 return source.read(most + 1)
         except Exception as error:  # each transport raises its own
-            raise Refused(f"{url} cannot be reached: {error}") from error
+            raise ReleaseRejected(f"{url} cannot be reached: {error}") from error
 
 
-def rehearsed(name: str, onnx: bytes) -> Bundle | Diagnoser:
+def load_verified(name: str, onnx: bytes) -> Bundle:
     """Load a bundle, if it gives here the scores and uncertainty that it gave at the plant."""
     try:
-        bundle = Diagnoser(onnx) if kind_of(onnx) == "cycles" else Bundle(onnx)
-        expected, outputs = np.array(bundle.card.reference.outputs, float), bundle.rehearse(bundle.card.reference)
+        bundle = load_bundle(onnx)
+        expected, outputs = (
+            np.array(bundle.metadata.self_test.outputs, float),
+            bundle.run_self_test(bundle.metadata.self_test),
+        )
         if not len(expected) or not np.allclose(outputs, expected, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True):
             raise ValueError("it does not reproduce its reference scores")
     except Exception as error:  # whatever is wrong with it, the agent must go on
-        raise Refused(f"{name} cannot be used here: {error}") from error
+        raise ReleaseRejected(f"{name} cannot be used here: {error}") from error
     return bundle

@@ -1,0 +1,1 @@
+"""Bundles that classify machine cycles."""

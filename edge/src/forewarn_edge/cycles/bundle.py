@@ -1,0 +1,61 @@
+"""A bundle that names each cycle's class."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from forewarn_edge.cycles.segmentation import POINTS, Cycles, CycleSegmenter, Signal, UnitConversion
+from forewarn_edge.grid import Floats
+from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
+from forewarn_edge.runtime import Runtime
+
+UNKNOWN = "unknown"
+
+
+class CycleMetadata(BundleMetadata):
+    kind: Literal["cycles"] = "cycles"
+    segmenter: CycleSegmenter = Field(alias="cutter")
+    units: UnitConversion = Field(alias="meters")
+    signal: Signal
+    classes: list[str]
+    normal: str | None = None
+    learned_until: dict[str, int] = {}
+    """By class, the step of the last cycle that training or validation saw."""
+
+
+@dataclass(frozen=True)
+class CyclePredictions:
+    classes: NDArray[np.str_]
+    probability: Floats
+    """Of the class. For `unknown` it grows from one half with the distance from all classes."""
+
+
+class CycleBundle:
+    """The graph gives each class's `probabilities`, and a `novelty` that passes 1 when a cycle is like none."""
+
+    def __init__(self, onnx: bytes) -> None:
+        self.onnx = onnx
+        self._run = Runtime(onnx)
+        self.metadata = CycleMetadata.model_validate_json(self._run.metadata)
+
+    @property
+    def sensors(self) -> list[str]:
+        rule = self.metadata.running_when
+        return list(dict.fromkeys([*self.metadata.segmenter.spans, *([rule.sensor] if rule else [])]))
+
+    def run_self_test(self, self_test: SelfTestVectors) -> Floats:
+        outputs = self._run(np.array(self_test.inputs[self.metadata.signal], np.float32).reshape(-1, POINTS))
+        return np.append(outputs["probabilities"], outputs["novelty"])
+
+    def classify(self, cycles: Cycles) -> CyclePredictions:
+        if len(cycles.first) == 0:
+            return CyclePredictions(np.empty(0, str), np.empty(0, np.float32))
+        outputs = self._run(cycles.signal(self.metadata.signal, self.metadata.units))
+        probabilities, novelty = outputs["probabilities"], outputs["novelty"]
+        return CyclePredictions(
+            np.where(novelty > 1, UNKNOWN, np.array(self.metadata.classes)[probabilities.argmax(axis=1)]),
+            np.where(novelty > 1, novelty / (1 + novelty), probabilities.max(axis=1)),
+        )

@@ -1,0 +1,1 @@
+"""Bundles that warn ahead of events."""

@@ -1,0 +1,100 @@
+"""A bundle is one ONNX file: a model, with a card in its metadata that says how to feed and read it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from forewarn_edge.features import Features, Tensors, chunks
+from forewarn_edge.forecasting import warning_policy
+from forewarn_edge.grid import Floats, Mask, SensorFrame
+from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
+from forewarn_edge.running import running
+from forewarn_edge.runtime import Runtime
+
+_ROWS_AT_ONCE = 6400
+
+
+class ForecastMetadata(BundleMetadata):
+    kind: Literal["forecast"] = "forecast"
+    inputs: Features
+    horizon: int
+    leads: list[int] = []
+    """The steps ahead that the output `ahead` has a column for."""
+    threshold: float = 0.5
+    learned_until: int = 0
+    """The time of the last row that training or validation saw."""
+    typical: dict[str, float] = {}
+    """Each sensor's median in training."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entry per row. Rows in which the machine is not running have NaN, and no warning."""
+
+    probability: Floats
+    uncertainty: Floats
+    """The standard deviation of the probability, over dropout passes or members of an ensemble."""
+    warning: Mask
+    ahead: Floats
+
+    def __getitem__(self, part: slice) -> Self:
+        return replace(self, **{name: values[part] for name, values in vars(self).items()})
+
+
+class ForecastBundle:
+    def __init__(self, onnx: bytes) -> None:
+        self.onnx = onnx
+        self._run = Runtime(onnx)
+        self.metadata = ForecastMetadata.model_validate_json(self._run.metadata)
+
+    @cached_property
+    def sensors(self) -> list[str]:
+        rule = self.metadata.running_when
+        return list(dict.fromkeys([*self.metadata.inputs.sensors, *([rule.sensor] if rule else [])]))
+
+    @cached_property
+    def context(self) -> int:
+        """How many earlier steps a row's score and warning depend on."""
+        return self.metadata.inputs.context + 2 * self.metadata.input_schema.stale_after + self.metadata.horizon
+
+    def score(self, rows: SensorFrame, part: slice = slice(None), after_clear: bool = False) -> Scores:
+        """Score a part of the rows, with those before it as their past.
+
+        The last of those are scored too, since a warning may carry over, unless the part comes `after_clear`.
+        """
+        metadata = self.metadata
+        start, stop, _ = part.indices(len(rows))
+        first = rows.position(rows.steps[start] - self.context) if start < stop else start
+        rows, start = rows[first:stop], start - first
+        if rows.stale_after != metadata.input_schema.stale_after:
+            rows = replace(rows, stale_after=metadata.input_schema.stale_after)
+        earliest = start if after_clear else max(0, start - warning_policy.hold(metadata.horizon))
+        at = running(rows, metadata.running_when)[earliest:].nonzero()[0] + earliest
+        table = np.full((2 + len(metadata.leads), len(rows)), np.nan, np.float32)
+        probability, uncertainty, ahead = table[0], table[1], table[2:].T
+        for run, recent, places in chunks(rows, at, metadata.inputs.context, _ROWS_AT_ONCE):
+            outputs, scored = self.outputs(metadata.inputs.tensors(recent, places)), at[run]
+            probability[scored], uncertainty[scored] = outputs["probability"], outputs["uncertainty"]
+            if metadata.leads:
+                ahead[scored] = outputs["ahead"]
+        warning = warning_policy.warn(rows, probability, metadata.threshold, metadata.horizon)
+        return Scores(probability[start:], uncertainty[start:], warning[start:], ahead[start:])
+
+    def run_self_test(self, self_test: SelfTestVectors) -> Floats:
+        sensors = {name: np.array(values, np.float32) for name, values in self_test.inputs.items()}
+        scores = self.score(
+            SensorFrame(
+                np.array(self_test.steps),
+                sensors,
+                self.metadata.input_schema.every,
+                self.metadata.input_schema.stale_after,
+            )
+        )
+        return np.append(scores.probability, scores.uncertainty)
+
+    def outputs(self, tensors: Tensors) -> dict[str, Floats]:
+        if "places" in tensors:
+            return {name: values[tensors["places"]] for name, values in self._run(tensors["inputs"], batch=8).items()}
+        return self._run(tensors["inputs"]) if "inputs" in tensors else self._run.run(tensors)

@@ -1,0 +1,43 @@
+"""What every bundle says about itself, and about how its machine's readings are to be understood."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from forewarn_edge.running import RunningRule
+from forewarn_edge.stored import StoredModel
+
+
+class InputSchema(BaseModel):
+    """The part of a machine's config that a device needs, to read as the plant did."""
+
+    every: int
+    """Nanoseconds per step."""
+    stale_after: int
+    holds: bool = False
+    """Whether a value stands until the next one."""
+    timezone: str = "UTC"
+    time: str = "timestamp"
+    name: str = "name"
+    value: str = "value"
+    missing: list[str] = []
+    ranges: dict[str, tuple[float | None, float | None]] = {}
+    aliases: dict[str, str] = {}
+
+
+class SelfTestVectors(BaseModel):
+    """Some inputs, and what the model made of them at the plant. A device must get the same."""
+
+    steps: list[int] = []
+    inputs: dict[str, list[float | None]] = {}
+    outputs: list[float | None] = []
+
+
+class BundleMetadata(StoredModel):
+    format: Literal[1] = 1
+    kind: str
+    model: str
+    candidate: str
+    input_schema: InputSchema = Field(alias="wiring")
+    running_when: RunningRule | None = None
+    self_test: SelfTestVectors = Field(default=SelfTestVectors(), alias="reference")

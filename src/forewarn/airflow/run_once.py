@@ -1,0 +1,27 @@
+"""`python -m forewarn.airflow.run_once PLANT RESULT [UNTIL]`: one run of the DAG in an embedded Airflow."""
+
+import sys
+from pathlib import Path
+
+from airflow.models.xcom import XComModel
+from airflow.utils import db
+from airflow.utils.session import create_session
+from sqlalchemy import select
+
+from forewarn.airflow import nightly_dag
+from forewarn.airflow.tasks import NEWS
+from forewarn.results import RunState
+
+
+def run_once(plant: str, result: str, until: str | None = None) -> None:
+    db.upgradedb()
+    run = nightly_dag(plant).test(run_conf={"until": until}, logical_date=None)
+    night = RunState()
+    with create_session() as session:
+        for news in session.scalars(select(XComModel).filter_by(run_id=run.run_id, key=NEWS)):
+            night.add(RunState.model_validate(XComModel.deserialize_value(news)))
+    Path(result).write_text(night.model_dump_json())
+
+
+if __name__ == "__main__":
+    run_once(*sys.argv[1:])

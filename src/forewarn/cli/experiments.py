@@ -1,0 +1,122 @@
+"""Commands that study the plant's data, and leave the registry alone."""
+
+import time
+from dataclasses import asdict
+from functools import partial
+from json import dumps
+from typing import Annotated
+
+import typer
+
+from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, progress, say, tabulate
+from forewarn.errors import ForewarnError, UsageError
+from forewarn.times import parse_duration
+
+app = typer.Typer()
+
+
+@app.command()
+def backtest(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Default: every forecaster.")] = None,
+    nights: Annotated[int, typer.Option(min=1, help="How many of the last nights to replay.")] = 14,
+    plant: PlantFolder = HERE,
+    json: Json = False,
+) -> None:
+    """Replay past nights: nightly retraining against a frozen model."""
+    from forewarn.commands.backtest import backtest
+    from forewarn.evaluation.decision import STRATEGIES
+    from forewarn.pipeline.runner import current_snapshot
+
+    opened = open_plant(plant)
+    models = [opened.config.model(model)] if model else list(opened.config.models.values())
+    results = {}
+    with progress() as show:
+        snapshot = current_snapshot(opened, show)
+        for each in models:
+            if result := backtest(opened, each, snapshot, nights, partial(show, each.name)):
+                results[each.name] = result
+    if not results:
+        raise UsageError(
+            "Only detectors that are retrained nightly, such as `blow_off` and `fault_codes`, can be replayed."
+        )
+    if json:
+        described = {
+            name: {"report": str(page), "nights": list(map(asdict, found))} for name, (found, page) in results.items()
+        }
+        print(dumps(described, indent=1))
+        return
+    for name, (found, page) in results.items():
+        events, promotions = sum(night.events for night in found), sum(night.decision == "promoted" for night in found)
+        rows = [
+            [
+                way,
+                f"{sum(night.caught[way] for night in found)} of {events}",
+                sum(night.false_warnings[way] for night in found),
+            ]
+            for way in STRATEGIES
+        ]
+        tabulate(
+            ["", "events caught", "false warnings"], rows, f"{name}, nights: {len(found)}, promotions: {promotions}"
+        )
+        say(f"Report: {page}")
+
+
+@app.command()
+def compare(
+    model: Model,
+    grid: Annotated[bool, typer.Option("--grid", help="Add the papers' sensitivity grids.")] = False,
+    budget: Annotated[str, typer.Option(metavar="DURATION", help="No cell is started after this.")] = "10min",
+    plant: PlantFolder = HERE,
+    json: Json = False,
+) -> None:
+    """Print the papers' tables on your data: classifiers by samplers, or by signals."""
+    opened = open_plant(plant)
+    spec = opened.config.model(model)
+    try:
+        deadline = time.monotonic() + parse_duration(budget).total_seconds()
+    except ValueError as error:
+        raise UsageError(f"--budget: {error}.") from None
+    with progress() as show:
+        from forewarn.commands.compare import compare
+        from forewarn.detectors.time_budget import TimeBudget
+        from forewarn.pipeline.runner import current_snapshot
+
+        cells = TimeBudget(deadline, lambda name: show("compare", name))
+        tables = list(compare(spec, current_snapshot(opened, show), cells, grid))
+    if json:
+        print(
+            dumps(
+                {"tables": [each.model_dump(exclude={"on_card"}) for each in tables], "footnotes": cells.footnotes},
+                indent=1,
+            )
+        )
+        return
+    for table in tables:
+        tabulate(table.header, table.rows, table.title + " (simulated data)" * opened.config.simulated)
+    for number, footnote in enumerate(cells.footnotes, start=1):
+        say(f"({number}) {footnote}")
+
+
+@app.command()
+def reproduce(
+    model: Model,
+    version: Annotated[str, typer.Option(metavar="V", help="A number or an alias.")] = "champion",
+    plant: PlantFolder = HERE,
+) -> None:
+    """Train a version again from its snapshot and settings, and compare the metrics."""
+    opened = open_plant(plant)
+    with progress() as show:
+        from forewarn.commands.promotion import version_of
+        from forewarn.commands.reproduce import reproduce
+
+        show("retrain", model)
+        result = reproduce(opened, model, version_of(opened, model, version))
+    tabulate(
+        ["metric", "registered", "now"],
+        [[name, f"{then:.4f}", f"{now:.4f}"] for name, (then, now) in result.metrics.items()],
+    )
+    if not result.matches:
+        raise ForewarnError(
+            f"The metrics differ.{'' if result.same_code else ' So does the code: see its tag `code`.'}"
+        )
+    say("The metrics match.")

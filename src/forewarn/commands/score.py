@@ -1,0 +1,70 @@
+"""`forewarn score`: a model's scores on the plant's data."""
+
+import numpy as np
+import pyarrow as pa
+
+from forewarn.commands.promotion import version_of
+from forewarn.data.machine_data import load_machine_data
+from forewarn.data.output import timed_table
+from forewarn.data.store.resampling import times_of
+from forewarn.detectors.protocol import kind_of
+from forewarn.errors import ForewarnError, UsageError
+from forewarn.plant import Plant
+from forewarn.stores import bundle_of, history_of, open_snapshot
+from forewarn_edge.grid import FAR_FUTURE
+from forewarn_edge.kinds import load_bundle
+
+_MERGED = ("probability", "uncertainty", "warning")
+"""Models whose scores have these columns can be merged."""
+
+
+def score(
+    plant: Plant, name: str, version: str = "champion", since: int = -FAR_FUTURE, explain: bool = False
+) -> pa.Table:
+    """A version's scores from the time `since`. With `explain`, each warning's first row names its sensors."""
+    bundle = load_bundle(bundle_of(plant, name, version_of(plant, name, version)))
+    model, snapshot = plant.config.model(name), open_snapshot(plant)
+    kind, data = kind_of(model, snapshot), load_machine_data(snapshot, model.machine_name, model.machine)
+    if not isinstance(bundle, kind.bundle_type):
+        raise ForewarnError(f"That version of {name} was trained as another `kind`.")
+    if data.rows.every != bundle.metadata.input_schema.every:
+        raise ForewarnError(f"That version of {name} was trained with another `every`.")
+    if gone := [sensor for sensor in bundle.sensors if sensor not in data.rows.sensors]:
+        raise ForewarnError(f"That version of {name} needs `{gone[0]}`, which the machine no longer has.")
+    return kind.score(bundle, data, since, explain)
+
+
+def score_machine(plant: Plant, machine: str, version: str = "champion", since: int = -FAR_FUTURE) -> pa.Table:
+    """The machine's forecasters merged: in each row, the most probable of those that warn."""
+    if version not in ("champion", "challenger"):
+        raise UsageError("Versions are numbered per model. For a machine, say `champion` or `challenger`.")
+    snapshot = open_snapshot(plant)
+    names = [
+        model.name
+        for model in plant.config.models_of(machine)
+        if kind_of(model, snapshot).score_columns == _MERGED and getattr(history_of(plant, model.name), version)
+    ]
+    if not names:
+        raise UsageError(f"No forecaster of {machine} has a {version}.")
+    rows = load_machine_data(snapshot, machine, plant.config.machine(machine)).rows
+    times = rows.steps * rows.every
+    return _most_probable(times[times >= since], {name: score(plant, name, version, since) for name in names})
+
+
+def _most_probable(times: np.ndarray, scores: dict[str, pa.Table]) -> pa.Table:
+    winner = np.full(len(times), -1)
+    probability, uncertainty = np.full((2, len(times)), np.nan, np.float32)
+    for number, table in enumerate(scores.values()):
+        warnings = table.filter(table["warning"].cast(pa.bool_()))
+        rows = np.searchsorted(times, times_of(warnings))
+        wins = ~(probability[rows] >= warnings["probability"].to_numpy())  # NaN, where no model warned yet, loses
+        winner[rows[wins]] = number
+        probability[rows[wins]] = warnings["probability"].to_numpy()[wins]
+        uncertainty[rows[wins]] = warnings["uncertainty"].to_numpy()[wins]
+    columns = {
+        "model": pa.array(list(scores)).take(pa.array(winner, mask=winner < 0)),
+        "probability": probability,
+        "uncertainty": uncertainty,
+        "warning": (winner >= 0).astype(np.int8),
+    }
+    return timed_table(times.astype("datetime64[ns]"), columns)

@@ -1,0 +1,1 @@
+"""A machine's data: reading its files, checking them, and storing the result."""

@@ -1,0 +1,154 @@
+"""From a sheet to readings: wide (a column per sensor), long (a record per change) or an alarm log."""
+
+from collections.abc import Callable
+from datetime import tzinfo
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forewarn.config import EventLog, Machine, Source, code_key, name_key
+from forewarn.config.machines import FileSource, MaintenanceLog
+from forewarn.data import limits
+from forewarn.data.ingest.formats import read_table
+from forewarn.data.ingest.numbers import BLANK, OUTAGE, NumericColumn
+from forewarn.data.ingest.quality_flags import with_outages
+from forewarn.data.ingest.raw_table import RawTable, named_after
+from forewarn.data.ingest.records import as_text, recoded, timed_records
+from forewarn.data.ingest.timestamps import UNKNOWN, read_times
+from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE, MAINTENANCE_KINDS, DataIssue, Readings, Series
+from forewarn.errors import BadFile, suggest
+from forewarn_edge.grid import Ints
+from forewarn_edge.zones import parse_zone
+
+Columns = dict[str, tuple[Ints, pa.ChunkedArray]]
+"""For each name in a file, the records that mention it and their cells."""
+
+
+def read_file(name: str, content: bytes, source: FileSource, machine: Machine, plant_zone: tzinfo) -> Readings:
+    """Read one source file, or raise BadFile."""
+    zone = parse_zone(source.timezone) if source.timezone else plant_zone
+    raw, times = timed_records(read_table(name, content, source), source, zone)
+    readings = Readings(times, raw.lines, errors=list(raw.errors))
+    if isinstance(source, EventLog):
+        readings.label_records = _logged(raw, times, source, zone)
+    elif isinstance(source, Source):
+        raw = with_outages(raw, source, machine.label_columns)
+        readings.holds = source.layout == "long"
+        named = raw if readings.holds else named_after(raw, name)
+        readings.is_partial = readings.holds or named is not raw or len(machine.source) > 1
+        columns = _long(raw, source, times) if readings.holds else _wide(named)
+        limits.check_sensors(len(columns))
+        _split_columns(_respelled(columns, machine), readings, source, machine)
+    return readings
+
+
+def _wide(raw: RawTable) -> Columns:
+    records = np.arange(len(raw.table))
+    return {name: (records, raw.table[name]) for name in raw.table.column_names}
+
+
+def _long(raw: RawTable, source: Source, times: Ints) -> Columns:
+    encoded = as_text(raw.table[raw.find(source.name, "name")]).combine_chunks().dictionary_encode()
+    limits.check_sensors(len(encoded.dictionary))
+    spellings, which = [name.strip() for name in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
+    first: dict[str, int] = {}
+    for place, name in enumerate(spellings):
+        twin = first.setdefault(name_key(name), place)
+        # `T` and `t` are two sensors if they ever report together. Otherwise one has changed its spelling.
+        if twin != place and not np.isin(times[which == place], times[which == twin]).any():
+            spellings[place] = spellings[twin]
+    names, merged = np.unique(spellings, return_inverse=True)
+    which = merged.astype(np.int16)[which]
+    order = np.argsort(which, kind="stable")
+    values = raw.table[raw.find(source.value, "value")].take(order)
+    ends = np.cumsum(np.bincount(which, minlength=len(names))).tolist()
+    spans = zip(names.tolist(), [0, *ends], ends, strict=False)
+    return {name: (order[start:end], values[start:end]) for name, start, end in spans if name}
+
+
+def _respelled(columns: Columns, machine: Machine) -> Columns:
+    """Use the config's names, and leave out what it ignores. `T` and `t` in one file stay two sensors."""
+    spellings, ignored = (
+        machine.spellings,
+        set(map(name_key, machine.ignore)) - set(map(name_key, machine.label_columns)),
+    )
+    named: Columns = {}
+    for name, column in columns.items():
+        if name_key(name) not in ignored:
+            spelled = spellings.get(name_key(name), "timestamp (sensor)" if name == "timestamp" else name)
+            named[name if spelled in columns or spelled in named else spelled] = column
+    return named
+
+
+def _split_columns(columns: Columns, readings: Readings, source: Source, machine: Machine) -> None:
+    """Share the columns out between marks and sensors."""
+    readings.columns = list(columns)
+    label_columns = {machine.spelled(name) for name in machine.label_columns}
+    if not readings.is_partial:  # the last file's label must not hold through this one
+        blank = np.arange(len(readings.times)), pa.chunked_array([pa.nulls(len(readings.times))])
+        columns = dict.fromkeys(machine.optional_label_columns, blank) | columns
+    readings.label_records = pa.concat_tables(
+        [readings.label_records]
+        + [
+            _label_records(readings.times[records], name, text)
+            for name, (records, text) in columns.items()
+            if name in label_columns
+        ]
+    )
+    sensors = {
+        name: NumericColumn(_countable(column), readings.lines[records], source.missing)
+        for name, (records, column) in columns.items()
+        if name not in label_columns and not pa.types.is_temporal(column.type)
+    }
+    decimal = _file_decimal(sensors, source)
+    declared = set(machine.spellings.values())
+    for name, cells in sensors.items():
+        numbers = cells.numbers(decimal)
+        readings.sensors[name] = Series(columns[name][0], numbers.values)
+        garbled = int(numbers.garbled.sum())
+        is_text = garbled > np.count_nonzero(~np.isnan(numbers.values)) if garbled else False
+        if garbled and (name in declared or not is_text):
+            cause = f"`{name}` holds `{cells.column[numbers.garbled.argmax()].as_py()[:40]}`, which is no number"
+            errors = readings.errors if name in declared else readings.warnings
+            errors.append(DataIssue.where(numbers.garbled, cells.lines, cause))
+        if numbers.lost.any():
+            cause = f"`{name}` holds `{cells.column[numbers.lost.argmax()].as_py()}`"
+            readings.warnings.append(DataIssue.where(numbers.lost, cells.lines, cause))
+
+
+def _countable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = column.type
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return column if is_number else as_text(column)
+
+
+def _file_decimal(sensors: dict[str, NumericColumn], source: Source) -> Callable[[], str | None]:
+    @cache
+    def decimal() -> str | None:
+        shown = {cells.decimal for cells in sensors.values()} - {None}
+        return source.decimal or (shown.pop() if len(shown) == 1 else None)
+
+    return decimal
+
+
+def _label_records(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints | None = None) -> pa.Table:
+    blank = {*BLANK, *OUTAGE} - {"none", "bad", "shutdown"}  # those are fair names for a class or an alarm
+    values = recoded(cells, lambda text: "" if code_key(text) in blank else code_key(text))
+    end = pa.nulls(len(times), pa.int64()) if ends is None else pa.array(ends, mask=ends == UNKNOWN)
+    return pa.table([times, pa.repeat(column, len(times)), values, end], schema=LABEL_RECORDS)
+
+
+def _logged(raw: RawTable, times: Ints, log: EventLog, zone: tzinfo) -> pa.Table:
+    ends = None
+    if log.end:
+        ends = read_times(raw.table[raw.find(log.end, "end")], raw.lines, zone, log.time_format, sparse=True)
+    cells = raw.table[raw.find(log.code, "kind" if isinstance(log, MaintenanceLog) else "code")]
+    if not isinstance(log, MaintenanceLog):
+        label_records = _label_records(times, LOG, cells, ends)
+        return label_records.filter(pc.not_equal(label_records["value"], ""))
+    for kind, line in zip(as_text(cells).to_pylist(), raw.lines.tolist(), strict=True):
+        if kind.strip().casefold() not in MAINTENANCE_KINDS:
+            raise BadFile(f"`{kind[:40]}` is no kind of entry. {suggest(kind, MAINTENANCE_KINDS)}", line)
+    return _label_records(times, MAINTENANCE, cells, ends)

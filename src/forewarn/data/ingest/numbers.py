@@ -1,0 +1,141 @@
+"""From columns of text to numbers: decimal commas, units, switches, and words for "no reading"."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forewarn.errors import BadFile
+from forewarn_edge.cleaning import LARGEST, SWITCH
+from forewarn_edge.grid import Floats, Ints, Mask
+
+BLANK = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable")
+OUTAGE = ("bad", "bad input", "i/o timeout", "no data", "comm fail", "scan off", "shutdown", "pt created")
+"""What historians write when they lose a sensor. It is counted, but says nothing against the file."""
+
+_COMMON_BLANKS = pa.array(["", "UNAVAILABLE", "NA", "N/A", "null", "NULL"])
+_NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")
+_MINUS = re.compile(r"^(?:[\u2212\u2013](.*)|\(([\d.,]+)\)|([\d.,]+)-)$")
+"""As typeset, as accountants write it, and as some controllers do."""
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: Floats
+    garbled: Mask
+    """Text where a number should be."""
+    lost: Mask
+    """Outages, and infinities."""
+
+
+class NumericColumn:
+    """One sensor's cells. Plain numbers take the fast path; anything else is read once per distinct text."""
+
+    def __init__(self, column: pa.ChunkedArray, lines: Ints, missing: list[str]) -> None:
+        self.column, self.lines = column, lines
+        self._missing = {text.strip().casefold() for text in missing}
+        self._typed = not pa.types.is_string(column.type)
+
+    def numbers(self, file_decimal: Callable[[], str | None]) -> Numbers:
+        """`file_decimal` is asked only if this column cannot tell its own decimal mark."""
+        decimal = self.decimal or (file_decimal() if self._undecided else ".")
+        if self._plain is not None and (self._typed or decimal != ","):
+            values, garbled, lost = self._plain, *np.zeros((2, len(self._plain)), bool)
+        else:
+            texts, which = self._distinct
+            unit = self._unit
+            values = np.array([self._number(text, unit, decimal) for text in texts], float)[which]
+            lost = np.isin(texts, OUTAGE)[which]
+            garbled = np.isnan(values) & ~lost & ~np.isin(texts, [*BLANK, *self._missing])[which]
+        absent = np.isin(values, self._sentinels) if self._missing else False
+        lost = lost | (np.abs(values) > LARGEST) & ~absent
+        return Numbers(np.where(lost | absent, np.nan, values) if np.any(lost | absent) else values, garbled, lost)
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark, if the column shows it: 0,5 and 1.234,5 do, but 1,234 does not."""
+        if self._typed:
+            return None
+        if self._plain is not None:
+            small_or_short = (np.abs(self._plain) < 1) | (np.abs(self._plain) >= 1000)
+            proof = (self._plain % 1 > 0) & small_or_short
+            return "." if proof.any() or any(map(_decimal_of, self.column[:200].drop_null().to_pylist())) else None
+        votes = Counter(_decimal_of(number) for number, _ in self._split.values())
+        return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
+
+    @property
+    def _undecided(self) -> bool:
+        if self._plain is not None:
+            return not self._typed and pc.any(pc.match_substring(self.column, ".")).as_py()
+        return any(_EITHER.fullmatch(number) for number, _ in self._split.values())
+
+    @cached_property
+    def _plain(self) -> Floats | None:
+        column = self.column
+        if not self._typed:
+            if pc.any(blank := pc.is_in(column, _COMMON_BLANKS)).as_py():
+                column = pc.if_else(blank, None, column)
+        elif pa.types.is_float32(column.type):
+            column = column.cast(pa.string())  # 0.1, not 0.10000000149
+        try:
+            column[:50].cast(pa.float64(), safe=False)  # a cast that fails is slow, so try a few first
+            return column.cast(pa.float64(), safe=False).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+
+    @cached_property
+    def _distinct(self) -> tuple[list[str], Ints]:
+        encoded = self.column.fill_null("").combine_chunks().dictionary_encode()
+        texts = [_MINUS.sub(r"-\1\2\3", text.strip().casefold()) for text in encoded.dictionary.to_pylist()]
+        return texts, encoded.indices.to_numpy()
+
+    @cached_property
+    def _split(self) -> dict[str, tuple[str, str]]:
+        """The number and the unit of each text that starts with a number."""
+        return {text: (match[1], match[2]) for text in self._distinct[0] if (match := _NUMBER.fullmatch(text))}
+
+    @property
+    def _unit(self) -> str:
+        """A unit counts only if most of the column has it: `12abc` among plain numbers is not twelve."""
+        units = Counter(unit for _, unit in self._split.values())
+        unit = units.most_common(1)[0][0] if units else ""
+        return "" if re.match(r"[\d:/.,-]", unit) else unit
+
+    @property
+    def _sentinels(self) -> list[float]:
+        return [float(text.replace(",", ".")) for text in self._missing if re.fullmatch(r"-?\d+([.,]\d+)?", text)]
+
+    def _number(self, text: str, unit: str, decimal: str | None) -> float:
+        if text not in self._split or self._split[text][1] not in ("", unit):
+            return SWITCH.get(text, np.inf if text.lstrip("+-") in ("inf", "infinity") else np.nan)
+        number = self._split[text][0]
+        if decimal is None and "," in number and _EITHER.fullmatch(number):
+            texts, which = self._distinct
+            raise BadFile(
+                f'`{number}` could be a decimal or a thousand. Set `decimal: ","` or `decimal: "."` on its source.',
+                int(self.lines[np.argmax(which == texts.index(text))]),
+            )
+        decimal = _decimal_of(number) or decimal or "."
+        whole, _, fraction = number.partition(decimal)
+        if re.fullmatch(r"[+-]?\d{1,3}(\D\d{3})+", whole):
+            whole = re.sub(r"[^\d+-]", "", whole)
+        try:
+            return float(f"{whole}.{fraction}" if fraction else whole)
+        except ValueError:
+            return np.nan
+
+
+def _decimal_of(number: str) -> str | None:
+    label_records = re.findall(r"[.,]", number)
+    if not label_records or _EITHER.fullmatch(number):
+        return None
+    if label_records.count(label_records[-1]) == 1:
+        return label_records[-1]
+    grouped = re.fullmatch(r"[+-]?\d{1,3}([.,]\d{3})+", number)  # unlike a date or a version
+    return {".": ",", ",": "."}[label_records[-1]] if grouped else None

@@ -1,0 +1,60 @@
+"""A file's table, with the line that each row came from."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv
+import pyarrow.parquet
+
+from forewarn.config import name_key
+from forewarn.data.readings import DataIssue
+from forewarn.errors import BadFile, suggest
+from forewarn_edge.grid import Ints
+
+_DATE_OR_SUFFIX = re.compile(
+    r"[\W_]*(?<![^\W_])((19|20)\d\d[\W_]?(0[1-9]|1[0-2])|\d\d[\W_]\d\d[\W_](19|20)\d\d)([\W_T]?\d\d)*(?![^\W_])[_-]*"
+    r"|(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|gz|bz2|xz|zip))+$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class RawTable:
+    table: pa.Table
+    lines: Ints
+    """The line of the file that each row is on."""
+    errors: list[DataIssue] = field(default_factory=list)
+
+    def find(self, name: str, key: str) -> str:
+        """The file's spelling of the column that a config key names."""
+        names = self.table.column_names
+        for spelled in sorted(names, key=lambda spelled: spelled != name):
+            if name_key(spelled) == name_key(name):
+                return spelled
+        raise no_column(name, key, names)
+
+    def take(self, rows: Ints) -> "RawTable":
+        return RawTable(self.table.take(rows), self.lines[rows], self.errors)
+
+
+def named_after(raw: RawTable, file: str) -> RawTable:
+    """One file per sensor: a lone column of values takes the file's name, less its suffix and any date."""
+    names = raw.table.column_names
+    values = [name for name in names if re.fullmatch(r"(?i)value\s*([(\[].*)?", name)]
+    if len(values) != 1:
+        return raw
+    if tags := [name for name in names if name_key(name) in ("name", "tag", "tagname", "sensor")]:
+        raise BadFile(f"its columns `{tags[0]}` and `{values[0]}` look like records. Set `layout: long`.")
+    sensor = _DATE_OR_SUFFIX.sub("", PurePosixPath(file).name)
+    return replace(raw, table=raw.table.rename_columns({values[0]: sensor or values[0]}))
+
+
+def no_column(name: str, key: str, names: Iterable[str]) -> BadFile:
+    printable = [name[:40] for name in names if name and name.isprintable()]
+    if not printable:
+        return BadFile(f"it is no table with a column `{name}`.")
+    return BadFile(f"it has no column `{name}`. {suggest(name, printable)} Set `{key}` on its source.")

@@ -1,0 +1,202 @@
+"""From a column of timestamps, however they are spelled, to nanoseconds in UTC."""
+
+import re
+import warnings
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from forewarn.errors import BadFile
+from forewarn.times import DAY, SECOND
+from forewarn_edge.grid import Ints, Mask
+
+UNKNOWN = np.iinfo(np.int64).min
+_EXCEL_1970 = 25_569
+_MAX_SPELLINGS = 8
+_OFFSET = r"(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+
+
+def read_times(
+    column: pa.ChunkedArray, lines: Ints, zone: tzinfo, time_format: str | None, sparse: bool = False
+) -> Ints:
+    """UNKNOWN where a cell is no time. Raises BadFile where the times could mean two things.
+
+    A `sparse` log cannot show which pass of a repeated hour is meant, and must not be lost over it.
+    """
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_finite(column), column, None).cast(pa.decimal128(30, 9))  # so, no exponent
+    if pa.types.is_temporal(column.type):
+        local = np.full(len(column), getattr(column.type, "tz", None) is None)
+        times = _nanoseconds(pd.Series(column.to_pandas(date_as_object=False)))
+    else:
+        times, local = _from_text(column.cast(pa.string()), lines, time_format)
+    local &= times != UNKNOWN
+    if local.any():
+        times = times.copy()
+        times[local] = _from_wall_clock(times[local], lines[local], zone, sparse)
+    return times
+
+
+def outlier_times(times: Ints) -> Mask:
+    """Times so far from all the others that a clock must have jumped; one would otherwise become "now"."""
+    if len(times) < 20 or np.ptp(times) < 180 * DAY:
+        return np.zeros(len(times), bool)
+    ends = [1 + len(times) // 200, len(times) - 2 - len(times) // 200]
+    first, last = map(int, np.partition(times, ends)[ends])
+    margin = max(180 * DAY, last - first)
+    return (times < first - margin) | (times > last + margin)
+
+
+def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None) -> tuple[Ints, Mask]:
+    """The times, and which of them have no offset."""
+    if time_format is None:
+        for zone in (None, "UTC"):
+            try:
+                text[:50].cast(pa.timestamp("ns", zone))  # a cast that fails is slow, so try a few first
+                times = text.cast(pa.timestamp("ns", zone)).cast(pa.int64()).fill_null(UNKNOWN)
+                return times.to_numpy(), np.full(len(text), zone is None)
+            except pa.ArrowInvalid:
+                continue
+    cells = pc.utf8_trim_whitespace(text).fill_null("").to_pandas()
+    if time_format is None and cells[cells != ""].head(1000).str.fullmatch(r"(\d{5}|1\d{9,18})([.,]\d+)?").mean() > 0.5:
+        return _from_numbers(cells)
+    cells = cells if time_format else _with_plain_offsets(cells, lines)
+    local = ~cells.str.contains(_OFFSET).to_numpy(bool)
+    if time_format is not None:
+        return _parse(cells, time_format), local & ("%z" not in time_format)
+    cells = cells.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
+    day_first, month_first = _by_example(cells, day_first=True), _by_example(cells, day_first=False)
+    lead = np.count_nonzero(day_first != UNKNOWN) - np.count_nonzero(month_first != UNKNOWN)
+    if lead == 0 and (differ := day_first != month_first).any():
+        cell = cells[int(differ.argmax())]
+        raise BadFile(
+            f"`{cell}` could have the day or the month first. Set `time_format` on its source: "
+            f'"{_spelling(cell, day_first=True)}" or "{_spelling(cell, day_first=False)}".',
+            int(lines[differ.argmax()]),
+        )
+    return day_first if lead >= 0 else month_first, local
+
+
+def _with_plain_offsets(cells: pd.Series, lines: Ints) -> pd.Series:
+    """`UTC`, `GMT-5` and `+0100 CET` become offsets. A bare `EST` or `26-03-14` means different things to people."""
+    for pattern, plain in [
+        (r"([+-]\d\d:?\d\d) \(?[A-Z]{3,5}\)?$", r"\1"),
+        (r" ?(?:UTC|GMT)([+-])(\d)$", r"\g<1>0\2"),
+        (r" ?(?:UTC|GMT)([+-])", r"\1"),
+        (r" ?(?:UTC|GMT)$", "Z"),
+    ]:
+        cells = cells.str.replace(pattern, plain, regex=True) if cells.str.contains("[A-Z]{3}").any() else cells
+    for pattern, cause in [
+        (r":\d\d.* [A-Z]{3,5}$", "names its zone by an abbreviation. Set `time_format` and `timezone`"),
+        (r"^\d\d-\d\d-\d\d\b", "could have the year first or last. Set `time_format`"),
+    ]:
+        if (found := cells.str.contains(pattern).to_numpy(bool)).any():
+            raise BadFile(f"`{cells[int(found.argmax())]}` {cause} on its source.", int(lines[found.argmax()]))
+    return cells
+
+
+def _from_numbers(cells: pd.Series) -> tuple[Ints, Mask]:
+    """Spreadsheet days, or seconds to nanoseconds since 1970; their size tells which."""
+    parts = cells.str.extract(r"^(\d{1,18}|1\d{18})(?:[.,](\d+))?$")
+    known = parts[0].notna().to_numpy()
+    whole = parts[0].fillna("0").astype("int64").to_numpy()
+    fraction = ("0." + parts[1].fillna("0")).astype(float).to_numpy()
+    digits = len(str(int(np.median(whole[known])))) if known.any() else 10
+    known = known & (parts[0].str.len() == digits).to_numpy(bool)
+    if digits == 5:
+        times = (whole - _EXCEL_1970) * DAY + np.round(fraction * 86_400_000).astype(np.int64) * 10**6
+    else:
+        unit = 10 ** (19 - digits)
+        times = whole * unit + np.round(fraction * unit, -3).astype(np.int64)
+    return np.where(known, times, UNKNOWN), np.full(len(cells), digits == 5)
+
+
+def _by_example(cells: pd.Series, day_first: bool) -> Ints:
+    """Read the cells spelled like the first one, then those like the first that is left, and so on."""
+    times = np.full(len(cells), UNKNOWN)
+    left = cells[cells.str.contains(r"\d.*\d")]
+    for _ in range(_MAX_SPELLINGS):
+        if left.empty:
+            break
+        if spelling := _spelling(left.iloc[0], day_first):
+            times[left.index] = _parse(left, spelling)
+        left = left.iloc[1:][times[left.index[1:]] == UNKNOWN]
+    return times
+
+
+def _spelling(cell: str, day_first: bool) -> str | None:
+    """The format of one timestamp. Only a date such as 03/04/2026 depends on `day_first`."""
+    if numeric := re.match(r"\d\d?([./-])\d\d?\1(\d{4}|\d\d)\b", cell):
+        order = ("%d", "%m") if day_first or numeric[1] == "." else ("%m", "%d")
+        date = numeric[1].join([*order, "%Y" if len(numeric[2]) == 4 else "%y"])
+        return date + _clock_spelling(cell[numeric.end() :])
+    clock = re.search(r"(?:T|,? +)\d\d?:\d\d(?!.*\d{4}$).*|(?:T|,? +)\d\d?:\d\d.*[+-]\d{4}$", cell)
+    date, rest = (cell[: clock.start()], clock[0]) if clock else (cell, "")
+    if named := re.fullmatch(r"\d\d?([ -])[A-Za-z]{3}\1\d\d", date):
+        return named[1].join(["%d", "%b", "%y"]) + _clock_spelling(rest)
+    with warnings.catch_warnings(action="ignore"):
+        guess = guess_datetime_format(date)
+    return guess + _clock_spelling(rest) if guess and "%Y" in guess and "%d" in guess else None
+
+
+def _clock_spelling(clock: str) -> str:
+    hour = "%I" if re.search(r"[ap]m", clock, re.IGNORECASE) else "%H"
+    for pattern, code in [
+        (r"(Z|[+-]\d\d(:?\d\d)?)$", "%z"),
+        (r"\d\d?([:.])\d\d", rf"{hour}\1%M"),
+        (r"%M([:.])\d\d", r"%M\1%S"),
+        (r"\.\d+", ".%f"),
+        (r"[AaPp][Mm]", "%p"),
+    ]:
+        clock = re.sub(pattern, code, clock, count=1)
+    return clock
+
+
+def _parse(cells: pd.Series, spelling: str) -> Ints:
+    try:
+        return _nanoseconds(pd.to_datetime(cells, format=spelling, errors="coerce", utc=True))
+    except (ValueError, re.error) as error:
+        raise BadFile(f"`time_format` cannot be used: {error}.") from None
+
+
+def _nanoseconds(times: pd.Series) -> Ints:
+    plausible = times.where(times.dt.year.between(1900, 2200))
+    return pd.DatetimeIndex(plausible).as_unit("ns").asi8
+
+
+def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool) -> Ints:
+    wall = pd.DatetimeIndex(times.view("datetime64[ns]"))
+    summer, winter = (
+        wall.tz_localize(zone, ambiguous=np.full(len(wall), first), nonexistent="NaT").asi8 for first in (True, False)
+    )
+    if (skipped := summer == UNKNOWN).any():
+        raise _clock_change(wall, lines, int(skipped.argmax()), zone, f"does not exist in {zone}")
+    repeated = np.flatnonzero(summer != winter)
+    if len(repeated) == 0 or sparse:
+        return summer
+    # In the hour that comes twice, the clock's step back shows where the second pass begins.
+    utc = summer.copy()
+    distances = np.diff(times[repeated])
+    by_tag = np.count_nonzero(distances < -15 * 60 * SECOND) > 1  # the hour then comes twice for each
+    for hour in np.split(repeated, np.flatnonzero((np.abs(distances) > DAY) | (by_tag & (np.diff(repeated) > 1))) + 1):
+        ordered = hour if times[0] <= times[-1] else hour[::-1]
+        steps = np.diff(times[ordered])
+        if len(steps) == 0 or (steps.min() > -15 * 60 * SECOND and steps.any()):
+            raise _clock_change(wall, lines, int(hour[0]), zone, f"comes twice in {zone}, but once in the file")
+        second = ordered[steps.argmin() + 1 :] if steps.any() else ordered[len(ordered) // 2 :]
+        utc[second] = winter[second]
+    return utc
+
+
+def _clock_change(wall: pd.DatetimeIndex, lines: Ints, row: int, zone: tzinfo, cause: str) -> BadFile:
+    offsets = [wall[row].replace(month=month, day=1).tz_localize(zone) for month in (1, 7)]
+    standard = min(offsets, key=lambda time: time.utcoffset()).isoformat()[-6:]
+    return BadFile(
+        f"{wall[row]:%Y-%m-%d %H:%M} {cause}. "
+        f'If this logger ignores summer time, set `timezone: "{standard}"` on its source.',
+        int(lines[row]),
+    )

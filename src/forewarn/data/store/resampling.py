@@ -1,0 +1,142 @@
+"""Readings on the grid, as Arrow tables.
+
+A table has a row for each step that holds a record. In a sensor's column, null means that the step has
+no record of it and NaN that the record had no usable value, which matters where values hold.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE, Readings, Series
+from forewarn.errors import ForewarnError
+from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
+
+TIME = "timestamp"
+UTC_NS = pa.timestamp("ns", "UTC")
+MAX_CELLS = 2_000_000_000
+_HOLDS = {b"holds": b"until it changes"}
+
+
+def times_of(table: pa.Table) -> Ints:
+    return table[TIME].cast(pa.int64()).to_numpy()
+
+
+def holds(field: pa.Field) -> bool:
+    return field.metadata == _HOLDS
+
+
+def tabulate(readings: Readings, every: int) -> pa.Table:
+    """Each sensor's last reading in each step. A row carries the time of the step's last record."""
+    held = readings.sensors if readings.holds else ()
+    return _last_per_step(readings.times, readings.sensors, set(held), every)
+
+
+def merge(tables: Sequence[pa.Table], every: int) -> pa.Table:
+    """One table, timed on the grid. Where two give a sensor at the same time, the later in the list wins."""
+    table = pa.concat_tables(tables, promote_options="default")
+    times = times_of(table)
+    if (np.diff(step_of(times, every)) <= 0).any():
+        order = np.argsort(times, kind="stable")
+        sensors = {name: _recorded(table[name].take(order)) for name in table.column_names[1:]}
+        table = _last_per_step(times[order], sensors, {f.name for f in table.schema if holds(f)}, every)
+    return table.set_column(0, TIME, pa.array(step_of(times_of(table), every) * every, UTC_NS))
+
+
+def merge_label_records(tables: Sequence[pa.Table]) -> pa.Table:
+    """The marks that say something new. For a time that two tables cover, only the later one speaks."""
+    label_records = pa.concat_tables([LABEL_RECORDS.empty_table(), *tables])
+    ranks = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    merged = [LABEL_RECORDS.empty_table()]
+    for column in sorted(pc.unique(label_records["column"]).to_pylist()):
+        rows = np.flatnonzero(pc.equal(label_records["column"], column))
+        rows = rows[np.argsort(label_records["time"].to_numpy()[rows], kind="stable")]
+        times = label_records["time"].to_numpy()[rows]
+        if column in (LOG, MAINTENANCE):  # logs add to each other; only a repeat of one entry is dropped
+            entries = dict(
+                zip(zip(times, label_records["value"].take(rows).to_pylist(), strict=True), rows, strict=True)
+            )
+            merged.append(label_records.take(list(entries.values())))
+        else:
+            latest = ranks[rows][np.searchsorted(times, times, side="right") - 1]
+            merged.append(changes(label_records.take(rows[ranks[rows] == latest])))
+    return pa.concat_tables(merged)
+
+
+def changes(label_records: pa.Table) -> pa.Table:
+    """Of one column's marks, the first and those that differ from the one before."""
+    differs = pc.not_equal(label_records["value"][1:], label_records["value"][:-1]).to_numpy()
+    return label_records.filter(np.concatenate([np.ones(min(len(label_records), 1), bool), differs]))
+
+
+def expand(
+    fields: Iterable[pa.Field],
+    column: Callable[[str], Sequence[pa.ChunkedArray | None]],
+    every: int,
+    stale_after: int,
+    dtype: type,
+) -> SensorFrame:
+    """Consecutive tables as rows, with held values filled in. `column` gives each table's share of one.
+
+    Asking for a column at a time keeps a year of one-second data within memory.
+    """
+    sensors = [field for field in fields if field.name != TIME]
+    shares = [step_of(times.cast(pa.int64()).to_numpy(), every) for times in column(TIME) if times is not None]
+    recorded = np.concatenate(shares)
+    lengths = bridge_lengths(recorded, stale_after if any(map(holds, sensors)) else 1)
+    rows = np.cumsum(lengths) - lengths
+    _check_size(int(lengths.sum()), len(sensors))
+    steps = np.repeat(recorded - rows, lengths) + np.arange(lengths.sum())
+    places = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
+    values = {field.name: _spread(places, column(field.name), len(steps), holds(field), dtype) for field in sensors}
+    return SensorFrame(steps, values, every, stale_after)
+
+
+def bridge_lengths(steps: Ints, stale_after: int) -> Ints:
+    """The rows that each recorded step stands for: all up to the next record, unless a gap comes first."""
+    silences = np.diff(steps, append=FAR_FUTURE)
+    return np.where(silences <= stale_after, silences, 1)
+
+
+def _check_size(rows: int, sensors: int) -> None:
+    if rows * sensors > MAX_CELLS:
+        raise ForewarnError(
+            f"{rows:,} rows of {sensors} sensors are over the limit of {MAX_CELLS:,} values. "
+            "Raise `every`, or `ignore` some sensors."
+        )
+
+
+def _spread(
+    places: Sequence[Ints], shares: Sequence[pa.ChunkedArray | None], length: int, hold: bool, dtype: type
+) -> Floats:
+    found = [(place, _recorded(share)) for place, share in zip(places, shares, strict=True) if share is not None]
+    rows = np.concatenate([place[series.records] for place, series in found])
+    values: Floats = np.concatenate([[np.nan], *(series.values for _, series in found)], dtype=dtype)
+    if hold:
+        return np.repeat(values, np.diff(rows, prepend=0, append=length))
+    column: Floats = np.full(length, np.nan, dtype)
+    column[rows] = values[1:]
+    return column
+
+
+def _recorded(column: pa.ChunkedArray) -> Series:
+    if column.null_count == 0:
+        return Series(np.arange(len(column)), column.to_numpy())
+    return Series(pc.indices_nonzero(column.is_valid()).to_numpy().view(np.int64), column.drop_null().to_numpy())
+
+
+def _last_per_step(times: Ints, sensors: Mapping[str, Series], held: set[str], every: int) -> pa.Table:
+    ends_step = np.diff(step_of(times, every), append=FAR_FUTURE) > 0
+    row_of: Ints = np.cumsum(ends_step) - ends_step
+    columns = [pa.array(times[ends_step], UTC_NS)]
+    for name, series in sensors.items():
+        usable = slice(None) if name in held else ~np.isnan(series.values)
+        rows = row_of[series.records[usable]]
+        values, absent = np.empty(len(columns[0])), np.ones(len(columns[0]), bool)
+        values[rows], absent[rows] = series.values[usable], False  # of repeated rows, the last stays
+        validity = pa.py_buffer(np.packbits(~absent, bitorder="little"))
+        columns.append(pa.Array.from_buffers(pa.float64(), len(values), [validity, pa.py_buffer(values)]))
+    fields = [pa.field(name, pa.float64(), metadata=_HOLDS if name in held else None) for name in sensors]
+    return pa.table(columns, schema=pa.schema([pa.field(TIME, UTC_NS), *fields]))

@@ -1,0 +1,1 @@
+"""Detectors that classify machine cycles: the kind `cycle_leak`."""

@@ -1,0 +1,119 @@
+"""A cycle detector's rows, cycles and classes, from a snapshot."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from forewarn.config import ModelSpec, code_key
+from forewarn.data.machine_data import MachineData, label_records_in, load_machine_data
+from forewarn.data.store.resampling import changes
+from forewarn.data.store.snapshot import Snapshot
+from forewarn.detectors.cycles.config import CycleLeak
+from forewarn.detectors.cycles.segmentation import learn_segmenter
+from forewarn.labels.cycle_classes import ClassTimeline
+from forewarn.times import DAY, to_timestamp_ns
+from forewarn_edge.cycles.segmentation import ATMOSPHERE, Cycles, CycleSegmenter, UnitConversion
+from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
+
+NORMAL = ("normal", "none", "ok", "healthy", "0")
+_CUBIC_METRES_A_SECOND = {"L/min": 1 / 60_000, "L/s": 1e-3, "m3/min": 1 / 60, "m3/h": 1 / 3600, "cfm": 4.719474e-4}
+_ROWS_A_DAY = 500_000
+_PASCALS = {"bar": 1e5, "mbar": 100, "Pa": 1, "kPa": 1e3, "MPa": 1e6, "psi": 6894.757}
+
+
+def unit_conversion(model: ModelSpec[CycleLeak]) -> UnitConversion:
+    detector, spelled = model.detector, model.machine.spelled
+    return UnitConversion(
+        flow=detector.flow and spelled(detector.flow),
+        pressure=detector.pressure and spelled(detector.pressure),
+        flow_scale=_CUBIC_METRES_A_SECOND[detector.flow_unit],
+        pressure_scale=_PASCALS[detector.pressure_unit],
+        pressure_offset=ATMOSPHERE if detector.pressure_reference == "gauge" else 0,
+    )
+
+
+def classes_of(model: ModelSpec[CycleLeak], snapshot: Snapshot) -> ClassTimeline:
+    detector, every = model.detector, model.machine.step
+    label_records = label_records_in(snapshot.label_records(model.machine_name), model.machine, detector.label)[
+        : None if detector.label else 0
+    ]
+    names = [*label_records["value"].to_pylist(), *(code_key(period.name) for period in detector.labels)]
+    normal = normal_class(model, names) or NORMAL[0]
+    periods = [(period, normal) for period in detector.healthy] + [
+        (each, code_key(each.name)) for each in detector.labels
+    ]
+    return ClassTimeline.of(
+        step_of(label_records["time"].to_numpy(), every),
+        names[: len(label_records)],
+        [(*(step_of(time, every) for time in period.bounds(model.zone)), name) for period, name in periods],  # type: ignore[misc]
+    )
+
+
+def normal_class(model: ModelSpec[CycleLeak], names: Collection[str]) -> str | None:
+    listed = [code_key(name) for name, leak in model.detector.classes.items() if leak.leak == 0 and not leak.cylinder]
+    return next((name for name in [*listed, *NORMAL] if name in names), None)
+
+
+def cycle_rows(model: ModelSpec[CycleLeak], machine_data: MachineData) -> SensorFrame:
+    """The detector's sensors while the machine runs and, as one more, a number that changes with each cycle."""
+    spelled, rows = model.machine.spelled, machine_data.rows
+    sensors = {
+        spelled(name): np.where(machine_data.running, machine_data.sensor(name), np.nan)
+        for name in model.detector.sensors
+    }
+    if column := model.detector.cycle:
+        label_records = changes(machine_data.label_records_in(column))
+        numbers = np.where(np.array(label_records["value"].to_pylist()) == "", np.nan, np.arange(len(label_records)))
+        at = np.searchsorted(step_of(label_records["time"].to_numpy(), rows.every), rows.steps, side="right")
+        sensors[spelled(column)] = np.append(np.nan, numbers)[at]
+    return replace(rows, sensors=sensors)
+
+
+def labelled_rows(model: ModelSpec[CycleLeak], snapshot: Snapshot, classes: ClassTimeline) -> SensorFrame | None:
+    """Only the labelled span is read, however long the machine has run since."""
+    if classes.span is None:
+        return None
+    every, newest = model.machine.step, snapshot.newest(model.machine_name)
+    since, until = (max(-FAR_FUTURE, min(step * every, FAR_FUTURE)) for step in classes.span)
+    if model.machine.learn_since:
+        since = max(since, to_timestamp_ns(model.machine.learn_since, model.zone))
+    until = min(until, snapshot.until)
+    if since > newest or until <= max(since, snapshot.oldest(model.machine_name)):
+        return None
+    return cycle_rows(
+        model, load_machine_data(replace(snapshot, until=until), model.machine_name, model.machine, since)
+    )
+
+
+def segmenter_for(model: ModelSpec[CycleLeak], rows: SensorFrame) -> CycleSegmenter:
+    detector, machine = model.detector, model.machine
+    return learn_segmenter(
+        rows,
+        [machine.spelled(name) for name in detector.sensors],
+        detector.cycle and machine.spelled(detector.cycle),
+        machine.steps(detector.period) if detector.period else None,
+    )
+
+
+def cycle_features(model: ModelSpec[CycleLeak], snapshot: Snapshot, since: int) -> SensorFrame:
+    """A row per cycle, for drift. Days are read one at a time, and only the end of a long one is cut."""
+    name, machine, segmenter = model.machine_name, model.machine, None
+    days: list[tuple[Ints, dict[str, Floats]]] = []
+    for end in range(snapshot.newest(name), max(since, snapshot.oldest(name)) - 1, -DAY):
+        machine_data = load_machine_data(replace(snapshot, until=end + 1), name, machine, end + 1 - DAY)
+        if all(machine.spelled(sensor) in machine_data.rows.sensors for sensor in model.detector.sensors):
+            rows = cycle_rows(model, machine_data)[-_ROWS_A_DAY:]
+            segmenter = segmenter or segmenter_for(model, rows)
+            cycles = segmenter.cut(rows)
+            days.insert(0, (cycles.first, dict(_features(cycles))))
+    steps = np.concatenate([np.empty(0, np.int64), *(steps for steps, _ in days)])
+    sensors = {key: np.concatenate([features[key] for _, features in days]) for key in (days[0][1] if days else [])}
+    return SensorFrame(steps, sensors, machine.step, machine.stale_steps)
+
+
+def _features(cycles: Cycles) -> Iterator[tuple[str, Floats]]:
+    for sensor, curves in cycles.curves.items():
+        yield f"mean {sensor}", curves.mean(axis=1)
+        yield f"peak {sensor}", curves.max(axis=1)
+        yield f"swing of {sensor}", curves.std(axis=1)

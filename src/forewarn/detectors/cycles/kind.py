@@ -1,0 +1,56 @@
+"""The kind `cycle_leak`, as the rest of Forewarn sees it."""
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from forewarn.config import ModelSpec
+from forewarn.data.machine_data import MachineData
+from forewarn.data.output import timed_table
+from forewarn.detectors.cycles.config import CycleLeak
+from forewarn.detectors.cycles.dataset import classes_of, cycle_features, cycle_rows
+from forewarn.detectors.protocol import DetectorKind
+from forewarn.detectors.time_budget import TimeBudget
+from forewarn.labels.cycle_classes import UNLABELLED
+from forewarn.reporting.model_card import Table
+from forewarn_edge.cycles.bundle import CycleBundle
+from forewarn_edge.grid import SensorFrame, step_of
+
+if TYPE_CHECKING:
+    from forewarn.detectors.cycles.trainer import CycleTrainer
+
+
+class CycleClassification(DetectorKind[ModelSpec[CycleLeak]]):
+    """Gives each machine cycle a class. The training code is slow to import, so it is imported when needed."""
+
+    bundle_type = CycleBundle
+    score_columns = ("class", "probability")
+    has_drift_signals = True
+
+    def trainer(self, faulty: Collection[str] = ()) -> "CycleTrainer":
+        from forewarn.detectors.cycles.trainer import CycleTrainer
+
+        return CycleTrainer(self.model, self.snapshot)
+
+    def labels(self, data: MachineData) -> pa.Array:
+        names = classes_of(self.model, self.snapshot).at(data.rows.steps)
+        return pa.array(names, pa.string(), mask=names == UNLABELLED)
+
+    def score(self, bundle: CycleBundle, data: MachineData, since: int, explain: bool) -> pa.Table:
+        """A row for each cycle, timed at its start."""
+        every = data.rows.every
+        cycles = bundle.metadata.segmenter.cut(cycle_rows(self.model, data))
+        cycles = cycles[cycles.first >= step_of(since, every)]
+        predictions = bundle.classify(cycles)
+        times = (cycles.first * every).astype("datetime64[ns]")
+        return timed_table(times, {"class": predictions.classes, "probability": predictions.probability})
+
+    def drift_signals(self, since: int) -> SensorFrame:
+        """Each cycle's mean, peak and swing."""
+        return cycle_features(self.model, self.snapshot, since)
+
+    def compare(self, budget: TimeBudget, grid: bool) -> Iterator[Table]:
+        from forewarn.detectors.cycles.compare import paper_tables
+
+        return paper_tables(self.trainer(), budget)

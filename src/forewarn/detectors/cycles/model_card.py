@@ -1,0 +1,82 @@
+"""What the registry keeps of a trained cycle classifier, besides its bundle."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import confusion_matrix
+
+from forewarn.detectors.cycles.trainer import CycleResult, CycleTrainer
+from forewarn.registry.draft import ModelVersionDraft
+from forewarn.reporting import model_charts
+from forewarn.reporting.model_card import ModelCard, Table, render_model_card
+from forewarn_edge.cycles.bundle import UNKNOWN
+
+
+def draft(
+    trainer: CycleTrainer, trained: CycleResult, candidates: list[CycleResult], is_challenger: bool
+) -> ModelVersionDraft:
+    metadata, y_true = trained.bundle.metadata, trainer.labelled_cycles[1][trainer.split[2]]
+    names = [*metadata.classes, UNKNOWN]
+    counts = confusion_matrix(y_true, trained.y_pred, labels=names)
+    plots: dict[str, tuple[Any, ...]] = {
+        "confusion": (model_charts.matrix, "Test cycles: true class (rows) by answer", names, counts)
+    }
+    # The challenger's report shows the paper's auto-encoder too, whichever candidate won.
+    for each in candidates if is_challenger else [trained]:
+        if encoder := getattr(each.fitted, "encoder", None):
+            signal = each.bundle.metadata.signal
+            curves = trainer.curves(signal)[trainer.split[2]][[0, -1]]
+            plots["loss"] = (model_charts.losses, encoder.losses)
+            plots["reconstruction"] = (model_charts.reconstruction, signal, curves, encoder.reconstruct(curves))
+    model_card = ModelCard(
+        candidate=f"{trained.name} on {metadata.signal}",
+        purpose=f"It sorts each cycle into one of {len(metadata.classes)} classes, or calls it unknown.",
+        result=str(trained.metrics),
+        tables=[_candidates(candidates), _cycles(trainer), _inputs(trainer)],
+    )
+    return ModelVersionDraft(
+        trained.name,
+        trained.bundle.onnx,
+        {
+            **trained.fitted.parameters,
+            "signal": metadata.signal,
+            "classes": metadata.classes,
+            "cycle_steps": metadata.segmenter.length,
+        },
+        {"validation_recall": trained.validation_score, **{f"test_{name}": value for name, value in trained.metrics}},
+        *render_model_card(trainer.model, model_card, plots),
+    )
+
+
+def _candidates(candidates: list[CycleResult]) -> Table:
+    rows = [
+        [
+            each.name,
+            ", ".join(
+                f"{signal} {validation_score:.3f}" for signal, validation_score in each.validation_scores.items()
+            ),
+            each.bundle.metadata.signal,
+            *(f"{getattr(each.metrics, score):.3f}" for score in ("accuracy", "precision", "recall", "f1")),
+        ]
+        for each in candidates
+    ]
+    header = ["candidate", "validation recall", "signal", "test accuracy", "precision", "recall", "F1"]
+    return Table(title="Candidates (chosen by validation alone)", header=header, rows=rows, on_card=True)
+
+
+def _cycles(trainer: CycleTrainer) -> Table:
+    cycles, names = trainer.labelled_cycles
+    rows = [[name, *(str(np.sum(names[part] == name)) for part in trainer.split)] for name in np.unique(names).tolist()]
+    title = f"Labelled cycles ({cycles.rejected:,} more were rejected)"
+    return Table(title=title, header=["class", "train", "validation", "test"], rows=rows, on_card=True)
+
+
+def _inputs(trainer: CycleTrainer) -> Table:
+    detector = trainer.model.detector
+    units = [
+        (detector.flow, detector.flow_unit),
+        (detector.pressure, f"{detector.pressure_unit} {detector.pressure_reference}"),
+    ]
+    return Table(
+        title="Sensors", header=["sensor", "read as"], rows=[[name, unit] for name, unit in units if name], on_card=True
+    )

@@ -1,0 +1,1 @@
+"""Detectors that warn ahead of events: the kinds `blow_off` and `fault_codes`."""

@@ -1,0 +1,75 @@
+"""Replaying past nights in memory, to see what the plant would have seen. The registry is never opened."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from forewarn.data.machine_data import MachineData, load_machine_data, load_training_period
+from forewarn.data.store.snapshot import Snapshot
+from forewarn.detectors.forecasting.config import ForecastSpec
+from forewarn.detectors.forecasting.labelling import label_rows
+from forewarn.detectors.forecasting.trainer import ForecastTrainer
+from forewarn.errors import ForewarnError
+from forewarn.evaluation.decision import STRATEGIES, ReplayedNight
+from forewarn.evaluation.events import count_events
+from forewarn.times import DAY, to_datetime
+from forewarn_edge.forecasting.bundle import ForecastBundle
+from forewarn_edge.grid import Ints, step_of
+
+
+def replay(
+    model: ForecastSpec,
+    whole: MachineData,
+    past: Callable[[int], MachineData],
+    nights: Sequence[int],
+    on_night: Callable[[str], None] = lambda date: None,
+) -> list[ReplayedNight]:
+    """`past` gives the history before a time; nothing else reaches training."""
+    labelled = label_rows(model, whole)
+    edges = [*(labelled.rows.position(step_of(time, labelled.rows.every)) for time in nights), len(labelled.rows)]
+    warnings = {name: np.zeros(len(labelled.rows), bool) for name in STRATEGIES}
+    champions: list[ForecastBundle] = []
+    gate_results = []
+    for time, start, stop in zip(nights, edges, edges[1:], strict=False):
+        on_night(f"{to_datetime(time):%Y-%m-%d}")
+        trainer = ForecastTrainer(model, past(time))
+        if (gate_result := trainer.check_trainable()) is None:
+            challenger = trainer.best(trainer.train_all())
+            gate_result = trainer.evaluate_gate(challenger, champions[-1].onnx if champions else None)
+            champions += [challenger.bundle] * (gate_result.decision == "promoted")
+        gate_results.append(gate_result)
+        for name, champion in zip(STRATEGIES, champions[-1:] + champions[:1], strict=False):
+            warnings[name][start:stop] = champion.score(labelled.rows, slice(start, stop)).warning
+    counts = {name: count_events(labelled, warning) for name, warning in warnings.items()}
+
+    def by_night(steps: Ints) -> list[int]:
+        return np.bincount(np.searchsorted(nights, steps * labelled.rows.every, "right"), minlength=len(nights) + 1)[
+            1:
+        ].tolist()
+
+    caught = {name: by_night(labelled.events[each.caught]) for name, each in counts.items()}
+    false = {name: by_night(each.false) for name, each in counts.items()}
+    return [
+        ReplayedNight(
+            nights[night],
+            gate_result.decision,
+            gate_result.reason,
+            events,
+            *({name: each[name][night] for name in each} for each in (caught, false)),
+        )
+        for night, (gate_result, events) in enumerate(zip(gate_results, by_night(labelled.events), strict=True))
+    ]
+
+
+def backtest(
+    model: ForecastSpec, snapshot: Snapshot, nights: int, on_night: Callable[[str], None]
+) -> list[ReplayedNight]:
+    """Replay the last nights after which the machine sent data."""
+    whole = load_machine_data(snapshot, model.machine_name, model.machine)
+    times = whole.rows.steps * whole.rows.every
+    ages = np.unique((times[-1] - times) // DAY)[:-1][:nights]
+    if len(ages) == 0:
+        raise ForewarnError(f"{model.machine_name} has less than two days of data, so there is no night to replay.")
+    cuts = (times[-1] + 1 - (ages[::-1] + 1) * DAY).tolist()
+    return replay(model, whole, lambda time: load_training_period(replace(snapshot, until=time), model), cuts, on_night)

@@ -1,0 +1,64 @@
+"""The kinds `blow_off` and `fault_codes`, as the rest of Forewarn sees them."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from forewarn.data.machine_data import MachineData, load_training_period
+from forewarn.data.output import timed_table
+from forewarn.detectors.forecasting.config import ForecastSpec
+from forewarn.detectors.forecasting.labelling import label_rows
+from forewarn.detectors.protocol import DetectorKind
+from forewarn.detectors.time_budget import TimeBudget
+from forewarn.evaluation.decision import ReplayedNight
+from forewarn.reporting.model_card import Table
+from forewarn_edge.forecasting.attribution import top_sensors
+from forewarn_edge.forecasting.bundle import ForecastBundle
+from forewarn_edge.grid import step_of
+
+if TYPE_CHECKING:
+    from forewarn.detectors.forecasting.trainer import ForecastTrainer
+
+
+class Forecasting(DetectorKind[ForecastSpec]):
+    """Warns ahead of events. The training code is slow to import, so each method imports what it needs."""
+
+    bundle_type = ForecastBundle
+    score_columns = ("probability", "uncertainty", "warning")
+
+    def trainer(self, faulty: Collection[str] = ()) -> "ForecastTrainer":
+        from forewarn.detectors.forecasting.trainer import ForecastTrainer
+
+        return ForecastTrainer(self.model, load_training_period(self.snapshot, self.model), faulty)
+
+    def labels(self, data: MachineData) -> pa.Array:
+        return pa.array(label_rows(self.model, data).y, from_pandas=True).cast(pa.int8())
+
+    def score(self, bundle: ForecastBundle, data: MachineData, since: int, explain: bool) -> pa.Table:
+        """A row for each one in which the machine runs."""
+        rows = data.rows
+        first = rows.position(step_of(since, rows.every))
+        scores = bundle.score(rows, slice(first, None))
+        warning = scores.warning.astype(np.int8)
+        columns: dict[str, Any] = {
+            "probability": scores.probability,
+            "uncertainty": scores.uncertainty,
+            "warning": warning,
+        }
+        if explain:
+            columns["sensors"] = np.full(len(warning), None)
+            for start in np.flatnonzero(np.diff(warning, prepend=0) > 0).tolist():
+                columns["sensors"][start] = "; ".join(top_sensors(bundle, rows, first + start))
+        return timed_table(rows[first:].times, columns).filter(~np.isnan(scores.probability))
+
+    def backtest(self, nights: int, on_night: Callable[[str], None]) -> list[ReplayedNight]:
+        from forewarn.detectors.forecasting.backtest import backtest
+
+        return backtest(self.model, self.snapshot, nights, on_night)
+
+    def compare(self, budget: TimeBudget, grid: bool) -> Iterator[Table]:
+        from forewarn.detectors.forecasting.compare import paper_tables
+
+        return paper_tables(self.trainer(), budget, grid)

@@ -1,0 +1,49 @@
+"""A forecaster's labels, from its machine's data."""
+
+from collections import Counter
+from dataclasses import replace
+
+from forewarn.config import code_key
+from forewarn.data.machine_data import MachineData
+from forewarn.data.readings import LOG, verdicts_on
+from forewarn.data.store.resampling import changes
+from forewarn.detectors.forecasting.config import BlowOff, FaultCodes, ForecastSpec
+from forewarn.labels import blow_off, fault_codes, intervals_of
+from forewarn.labels.dataset import LabelledData
+from forewarn.labels.maintenance import EXCUSED, OUT_OF_SERVICE, apply_maintenance_log
+
+
+def label_rows(model: ForecastSpec, machine_data: MachineData) -> LabelledData:
+    return apply_maintenance_log(
+        _by_rule(model, machine_data),
+        machine_data.logged(OUT_OF_SERVICE),
+        machine_data.logged(EXCUSED, verdicts_on(model.name)),
+    )
+
+
+def _by_rule(model: ForecastSpec, machine_data: MachineData) -> LabelledData:
+    detector = model.detector
+    spans = {"horizon": model.horizon, "merge_within": model.merge_within, "min_lead": model.min_lead}
+    if isinstance(detector, BlowOff):
+        igv = machine_data.sensor(detector.igv) if detector.rule == "paper" else None
+        return blow_off(machine_data.rows, machine_data.sensor(detector.bov), igv, machine_data.running, **spans)
+    assert isinstance(detector, FaultCodes)
+    codes, label_records = set(map(code_key, model.codes)), machine_data.label_records_in(detector.column)
+    if detector.column:
+        episodes = intervals_of(label_records["time"].to_numpy(), label_records["value"].to_numpy().astype(str), codes)
+    else:
+        episodes = (
+            machine_data.logged(codes, LOG)
+            if "fault" in codes
+            else replace(machine_data, label_records=label_records).logged(codes, LOG)
+        )
+    return fault_codes(machine_data.rows, episodes, machine_data.running, **spans)
+
+
+def code_counts(model: ForecastSpec, machine_data: MachineData) -> Counter[str]:
+    """How often each code of the detector's column or log has started, listed or not."""
+    if not isinstance(model.detector, FaultCodes):
+        return Counter()
+    label_records = machine_data.label_records_in(model.detector.column)
+    codes = (changes(label_records) if model.detector.column else label_records)["value"].to_pylist()
+    return Counter(code for code in codes if code not in ("", "0"))

@@ -1,0 +1,112 @@
+"""What Forewarn needs from a kind of detector. docs/extending.md shows how to write one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+
+from forewarn.config import ModelSpec
+from forewarn.data.machine_data import MachineData
+from forewarn.data.store.snapshot import Snapshot
+from forewarn.detectors.time_budget import TimeBudget
+from forewarn.errors import UsageError
+from forewarn.evaluation.decision import GateResult, ReplayedNight
+from forewarn.registry.draft import ModelVersionDraft
+from forewarn.reporting.model_card import Table
+from forewarn_edge.bundle import Bundle
+from forewarn_edge.grid import SensorFrame
+
+
+class TrainedCandidate(Protocol):
+    """One candidate after training."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def bundle(self) -> Bundle: ...
+
+
+CandidateT = TypeVar("CandidateT", bound=TrainedCandidate)
+SpecT = TypeVar("SpecT", bound=ModelSpec[Any])
+
+
+class Trainer(Protocol[CandidateT]):
+    """Trains and judges one model for one night. It touches neither the registry nor the disk.
+
+    A `champion` is the bytes of the released bundle. It may be of another kind, if the config has changed.
+    """
+
+    @property
+    def labels_hash(self) -> str:
+        """A hash of the labelled data, if training can wait until that changes. Empty to train on every new row."""
+        return ""
+
+    def check_trainable(self) -> GateResult | None:
+        """The reason why nothing can be learned yet, or None."""
+
+    def train_all(self) -> list[CandidateT]:
+        """Train every candidate."""
+
+    def best(self, candidates: list[CandidateT], /) -> CandidateT:
+        """Choose the challenger."""
+
+    def evaluate_gate(self, challenger: CandidateT, champion: bytes | None, /) -> GateResult:
+        """Decide whether the challenger should become the champion."""
+
+    def draft(self, candidate: CandidateT, candidates: list[CandidateT], is_challenger: bool, /) -> ModelVersionDraft:
+        """What the registry keeps of a candidate: its bundle, metrics and model card."""
+
+    def add_notes(self, gate_result: GateResult, champion: bytes | None, /) -> None:
+        """Add notes and alerts on the machine's last day. By default there are none."""
+        return
+
+
+@dataclass(frozen=True)
+class DetectorKind(ABC, Generic[SpecT]):
+    """The work of one kind of detector, for one model on one snapshot.
+
+    A kind implements `trainer`, `labels` and `score`. The other methods are optional.
+    """
+
+    model: SpecT
+    snapshot: Snapshot
+
+    bundle_type: ClassVar[type[Bundle]]
+    """The class that loads and runs its bundles, at the plant and on the device."""
+    score_columns: ClassVar[tuple[str, ...]]
+    """The columns that `score` returns after `timestamp`."""
+    has_drift_signals: ClassVar[bool] = False
+    """Whether drift should be judged on `drift_signals`, and not on the raw readings."""
+
+    @abstractmethod
+    def trainer(self, faulty: Collection[str] = ()) -> Trainer[Any]:
+        """Tonight's trainer. No model should read the `faulty` sensors."""
+
+    @abstractmethod
+    def labels(self, data: MachineData) -> pa.Array:
+        """The label of each row, or null where it is unknown."""
+
+    @abstractmethod
+    def score(self, bundle: Any, data: MachineData, since: int, explain: bool) -> pa.Table:
+        """A bundle's scores from the time `since`, in nanoseconds. With `explain`, warnings name their sensors."""
+
+    def drift_signals(self, since: int) -> SensorFrame:
+        """The rows on which drift is judged, from the time `since`, in nanoseconds."""
+        raise NotImplementedError
+
+    def backtest(self, nights: int, on_night: Callable[[str], None]) -> list[ReplayedNight] | None:
+        """Replay the last nights. None if the kind cannot be replayed."""
+        return None
+
+    def compare(self, budget: TimeBudget, grid: bool) -> Iterator[Table]:
+        """The tables of `forewarn compare`."""
+        raise UsageError(f"A `{self.model.detector.kind}` detector has no tables to compare.")
+
+
+def kind_of(model: ModelSpec[Any], snapshot: Snapshot) -> DetectorKind[Any]:
+    """The implementation of a model's kind, bound to the model and a snapshot."""
+    return resolve_name(model.detector.implementation)(model, snapshot)

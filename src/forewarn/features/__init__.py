@@ -1,0 +1,1 @@
+"""Which sensors a model reads, and which features of them."""

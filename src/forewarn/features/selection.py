@@ -1,0 +1,70 @@
+"""Which sensors a model reads, and why the others were left out."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from forewarn_edge.grid import Floats, Ints, SensorFrame
+
+_SAMPLE = 50_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    kept: list[str]
+    dropped: dict[str, str]
+    """The reason, by sensor."""
+    correlation: Floats
+    """Among the kept sensors."""
+    typical: dict[str, float]
+    """Their medians."""
+
+
+def select_sensors(
+    rows: SensorFrame, at: Ints, threshold: float, keep: Sequence[str] = (), faulty: Collection[str] = ()
+) -> Selection:
+    """Drop the empty, the constant and the counters, then all but the first of each correlated group.
+
+    Only the rows at `at` are looked at. Sensors in `keep` always stay, and come first.
+    """
+    sample = at[:: 1 + len(at) // _SAMPLE]
+    dropped, columns = {}, {}
+    for name in dict.fromkeys([*keep, *rows.sensors]):
+        values = rows.held(name)
+        if name not in keep and (reason := "is faulty" if name in faulty else useless(values[at])):
+            dropped[name] = reason
+        else:
+            columns[name] = values[sample]
+    names, correlation = list(columns), _pearson(list(columns.values()))
+    kept: list[int] = []
+    for place, name in enumerate(names):
+        twin = max(kept, key=lambda other: abs(correlation[place, other]), default=None)
+        if name in keep or twin is None or abs(correlation[place, twin]) < threshold:
+            kept.append(place)
+        else:
+            dropped[name] = f"follows {names[twin]} (r = {correlation[place, twin]:.3f})"
+    typical = {names[place]: float(np.ma.median(np.ma.masked_invalid(columns[names[place]])) or 0) for place in kept}
+    return Selection(list(typical), dropped, correlation[np.ix_(kept, kept)], typical)
+
+
+def useless(values: Floats) -> str | None:
+    """Why nothing can be learned from a sensor, if so."""
+    known = values[~np.isnan(values)]
+    if len(known) < len(values) / 4:
+        return f"has a reading in only {len(known) / len(values):.0%} of rows"
+    changes = np.diff(known)
+    rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
+    if rises + falls == 0:
+        return "is constant"
+    # A model would learn the date from a counter, even one that is reset now and then.
+    return "only ever rises, like a counter" if rises >= 10 and falls <= rises / 1000 else None
+
+
+def _pearson(columns: list[Floats]) -> Floats:
+    """Equation 4 of the compressor paper, with a missing reading at its sensor's mean."""
+    centred = np.ma.masked_invalid(np.array(columns, np.float64).reshape(len(columns), -1 if columns else 0))
+    centred = (centred - centred.mean(axis=1, keepdims=True)).filled(0)
+    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    unit = centred / np.where(lengths > 0, lengths, 1)
+    return unit @ unit.T

@@ -1,0 +1,25 @@
+"""The candidate `blend`: the mean of other candidates' probabilities, in one graph."""
+
+from collections.abc import Sequence
+
+from forewarn.export.onnx_builder import Graph
+from forewarn.models.forecasting.protocol import ModelGraph
+from forewarn_edge.features import BlendFeatures, SequenceFeatures
+from forewarn_edge.forecasting.bundle import ForecastBundle
+
+
+def blend(members: Sequence[ForecastBundle]) -> ModelGraph:
+    """Its variance is the members' own, plus their disagreement."""
+    inputs = BlendFeatures(parts=[member.metadata.inputs for member in members])
+    graph, columns = Graph(None), []
+    for place, member in enumerate(members):
+        graph.embed(member.onnx, prefix=f"{place}_")
+        outputs = [f"{place}_probability", f"{place}_uncertainty"]
+        if isinstance(member.metadata.inputs, SequenceFeatures):
+            places = graph.positions(f"{place}_places")
+            outputs = [graph.Gather(output, places) for output in outputs]
+        columns.append([graph.Unsqueeze(output, [1]) for output in outputs])
+    probabilities, deviations = (graph.Concat(*each, axis=1) for each in zip(*columns, strict=True))
+    mean, disagreement = graph.moments(probabilities, axis=1)
+    variance = graph.Add(disagreement, graph.ReduceMean(graph.Mul(deviations, deviations), [1], keepdims=0))
+    return ModelGraph(inputs, graph, mean, variance, {"members": [member.metadata.candidate for member in members]})

@@ -1,0 +1,54 @@
+"""Deleting what has aged past `keep`. What was once released stays, with the report of its night."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from forewarn.plant import Plant
+from forewarn.registry.decision_log import DecisionLog
+from forewarn.results import RunState
+from forewarn.stores import history_of, registry_of
+
+
+def run(plant: Plant, night: RunState, _: str) -> RunState:
+    oldest = datetime.now(UTC) - plant.config.keep
+    histories = [history_of(plant, model) for model in plant.config.models]
+    for history in histories:
+        _prune_versions(plant, history, oldest)
+    promotions = {
+        f"{entry.time.astimezone(plant.config.zone):%Y-%m-%d}"
+        for history in histories
+        for entry in history.entries
+        if entry.gate_result.decision == "promoted"
+    }
+    for path in [
+        *plant.reports.glob("????-??-??-*"),
+        *plant.reports.glob("drift/*/*"),
+        *plant.reports.glob("outbox/*"),
+    ]:
+        written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        if written < oldest and f"{written.astimezone(plant.config.zone):%Y-%m-%d}" not in promotions:
+            _delete(path)
+    return RunState()
+
+
+def _prune_versions(plant: Plant, history: DecisionLog, oldest: datetime) -> None:
+    """The rivals of a champion's night are the evidence for it, and stay too."""
+    kept = {history.challenger, *(entry.champion for entry in history.entries)}
+    losers = {entry.gate_result.challenger for entry in history.entries if entry.time < oldest} - kept - {None}
+    if not losers or not losers & (registry := registry_of(plant)).numbers(history.model):
+        return
+    versions = registry.versions(history.model)
+    kept |= set(registry.aliases(history.model).values())
+    nights = {version.tags.get("fingerprint") for version in versions if int(version.version) in kept} | {None}
+    for version in versions:
+        if version.tags.get("fingerprint") not in nights and version.creation_timestamp / 1000 < oldest.timestamp():
+            registry.delete(version)
+            _delete(plant.reports / "models" / history.model / str(version.version))
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

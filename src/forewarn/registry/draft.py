@@ -1,0 +1,16 @@
+"""One trained candidate, as it is handed to the registry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass
+class ModelVersionDraft:
+    candidate: str
+    onnx: bytes
+    parameters: Mapping[str, object]
+    metrics: dict[str, float]
+    description: str
+    """In Markdown."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Plots and tables, by path."""

@@ -1,0 +1,112 @@
+"""Charts of a model: its training, its test period and its backtest."""
+
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
+
+from forewarn.reporting.charts import BLUE, GREY, RED, _date_axis, _dates, axes, chart
+from forewarn.reporting.model_card import Timeline
+from forewarn_edge.grid import Floats
+
+
+@chart
+def precision_recall(recall: Floats, precision: Floats, base_rate: float) -> Figure:
+    figure, plot = axes("Test rows outside events", "recall", "precision")
+    plot.step(recall, precision, where="pre", color=BLUE, label="model")
+    plot.axhline(base_rate, color=GREY, linestyle="--", label="chance")
+    plot.set(xlim=(0, 1), ylim=(0, 1.02))
+    plot.legend()
+    return figure
+
+
+@chart
+def losses(curves: Mapping[str, Sequence[float]]) -> Figure:
+    figure, plot = axes("Loss", "share of training")
+    for name, curve in curves.items():
+        plot.semilogy(np.linspace(0, 1, len(curve)), curve, label=name)
+    plot.yaxis.set_major_formatter("{x:g}")
+    plot.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+    plot.legend()
+    return figure
+
+
+@chart
+def uncertainty(groups: Sequence[tuple[float, float]]) -> Figure:
+    figure, plot = axes("Does uncertainty track error?", "mean uncertainty of a group of test rows", "mean error")
+    plot.plot(*zip(*groups, strict=True), "o-", color=BLUE)
+    return figure
+
+
+@chart
+def importance(shares: Mapping[str, float]) -> Figure:
+    figure, plot = axes("Random-forest importance (MDI)")
+    top = sorted(shares, key=shares.__getitem__)[-12:]
+    plot.barh(range(len(top)), [shares[name] for name in top], tick_label=[name[:26] for name in top], color=BLUE)
+    return figure
+
+
+@chart
+def matrix(title: str, names: Sequence[str], values: Floats) -> Figure:
+    """Correlations, or counts, which are also written out."""
+    figure, plot = axes(title, size=(5.2, 4.6))
+    counts = values.dtype.kind == "i"
+    image = plot.imshow(values, cmap="Blues") if counts else plot.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1)
+    if len(names) <= 40:
+        plot.set_xticks(range(len(names)), [name[:22] for name in names], rotation=90, size=6.5)
+        plot.set_yticks(range(len(names)), [name[:22] for name in names], size=6.5)
+    if counts:
+        for row, column in np.argwhere(values):
+            shade = "white" if values[row, column] > values.max() / 2 else "black"
+            plot.text(column, row, values[row, column], ha="center", va="center", color=shade)
+    else:
+        figure.colorbar(image, shrink=0.7)
+    return figure
+
+
+@chart
+def reconstruction(signal: str, curves: Floats, rebuilt: Floats) -> Figure:
+    figure, plot = axes("Two test cycles, and their reconstructions", "point", signal)
+    measured, restored = plot.plot(curves.ravel(), GREY, rebuilt.ravel(), BLUE, lw=0.9)
+    plot.legend([measured, restored], ["measured", "from ten features"], ncols=2, loc="upper center")
+    plot.margins(y=0.2)
+    return figure
+
+
+@chart
+def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
+    """Each model's probability against its real events, on one time axis."""
+    figure = Figure((9, 0.75 + 0.85 * len(models)), layout="tight")
+    plots = figure.subplots(len(models), sharex=True, squeeze=False)[:, 0]
+    for plot, (name, timeline) in zip(plots, models.items(), strict=True):
+        probability = np.array(timeline.probability, float)
+        plot.fill_between(_dates(timeline.times), probability, step="post", color=BLUE, lw=0.6, label="probability")
+        plot.axhline(timeline.threshold, color=GREY, linestyle="--", lw=0.8, label="threshold")
+        plot.plot(_dates(timeline.events), [1.12] * len(timeline.events), "v", color=RED, ms=4, label="event")
+        plot.set(ylim=(0, 1.25), yticks=[0, 1])
+        plot.set_ylabel(name[:20], rotation=0, ha="right", va="center")
+    plots[0].set_title("Challengers on their test periods")
+    plots[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.95))
+    _date_axis(plots[-1], zone)
+    return figure
+
+
+@chart
+def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
+    figure, dates = Figure((9, 3), layout="tight"), _dates([night.time for night in nights])
+    caught, false = figure.subplots(1, 2, sharex=True)
+    caught.plot(dates, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")
+    for way, colour, line in [("nightly", BLUE, "-"), ("frozen", RED, "--")]:
+        caught.plot(dates, np.cumsum([night.caught[way] for night in nights]), line, color=colour, label=way)
+        false.plot(dates, np.cumsum([night.false_warnings[way] for night in nights]), line, color=colour)
+    promotions = dates[[night.decision == "promoted" for night in nights]]
+    caught.plot(promotions, [0] * len(promotions), "^", color=BLUE, label="promotion")
+    caught.legend()
+    caught.set_title("Events caught, in all")
+    false.set_title("False warnings, in all")
+    false.set_ylim(bottom=0)
+    _date_axis(false, zone)
+    return figure

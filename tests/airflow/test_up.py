@@ -1,0 +1,157 @@
+"""A newcomer's way from `forewarn up` to a champion, and then the plant page, in Chromium."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from forewarn.simulate.exports import write_daily
+from forewarn.stores import history_of
+from plants import compressor_machine, forewarn, free_port, make_plant, simulated, wait_for
+
+MODEL, HOSTILE = "c1.leak", "<script>alert(1)</script>"
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder, (port, mlflow_port) = tmp_path_factory.mktemp("plant"), (free_port(), free_port())
+    table = simulated(11).rename(columns={"system_pressure": HOSTILE, "air_demand": "=1+1"})
+    write_daily(table, folder / "exports")
+    plant = make_plant(folder, {"c1": compressor_machine(candidates=["aldnet", "trees"])}, schedule="0 2 29 2 *")
+    command = [sys.executable, "-u", "-m", "forewarn", "up", "--port", str(port), "--mlflow-port", str(mlflow_port)]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    with (
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as up,
+        sync_playwright() as playwright,
+    ):
+        try:
+            assert any("Ctrl-C" in line for line in up.stdout)
+            flags = [
+                "--disable-background-networking",
+                "--disable-component-update",
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            ]
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+            yield SimpleNamespace(
+                plant=plant,
+                browser=browser,
+                port=port,
+                url=f"http://127.0.0.1:{port}",
+                mlflow=f"http://127.0.0.1:{mlflow_port}",
+            )
+            browser.close()
+        finally:
+            up.send_signal(signal.SIGINT)
+    for stopped in (port, mlflow_port):
+        socket.create_server(("127.0.0.1", stopped)).close()
+
+
+def logged_in(site, user):
+    page = site.browser.new_context(viewport={"width": 1300, "height": 1000}).new_page()
+    page.on("dialog", lambda dialog: pytest.fail("a sensor's name was run as a script"))
+    page.goto(site.url)
+    page.locator("[name=username]").fill(user)
+    page.locator("[name=password]").fill(json.loads((site.plant.store / "airflow/passwords.json").read_text())[user])
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("link", name="Dags").first.wait_for()
+    return page
+
+
+@pytest.fixture(scope="module")
+def admin(site):
+    """Has triggered a night in Airflow's UI, and seen it succeed."""
+    page, dag = logged_in(site, "admin"), f"{site.url}/api/v2/dags/forewarn_nightly"
+    wait_for(lambda: page.request.get(dag).ok)
+    page.goto(f"{site.url}/dags/forewarn_nightly")
+    page.get_by_role("button", name="Trigger").first.click()
+    page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
+    wait_for(
+        lambda: [run for run in page.request.get(f"{dag}/dagRuns").json()["dag_runs"] if run["end_date"]], seconds=300
+    )
+    page.goto(f"{site.url}/dags/forewarn_nightly/runs")
+    expect(page.get_by_role("cell", name="Success").first).to_be_visible()
+    return page
+
+
+def test_the_champion_is_in_mlflow_with_its_card(site, admin):
+    champion = history_of(site.plant, MODEL).champion
+    admin.goto(f"{site.url}/forewarn/models/{MODEL}")
+    admin.get_by_role("link", name=f"{champion} in MLflow").first.click()
+    expect(admin.get_by_text("It warns of a blow-off up to 5 min ahead")).to_be_visible()
+    expect(admin.get_by_text("champion").first).to_be_visible()
+
+
+def test_an_admin_reviews_approves_rolls_back_and_marks_a_warning(site, admin):
+    first = history_of(site.plant, MODEL).champion
+    forewarn("promote", MODEL, 3 - first, cwd=site.plant.root)
+    admin.goto(site.url)
+    with admin.expect_popup() as tab:
+        admin.get_by_role("link", name="Forewarn", exact=True).click()
+    page = tab.value
+    page.get_by_role("link", name=MODEL).click()
+    page.get_by_label("Why").first.fill("<b>Better.</b>")
+    page.get_by_role("button", name=f"Approve version {first}").click()
+    expect(page.locator("#champion")).to_have_text(f"Version {first} is the champion.")
+    expect(page.get_by_text("<b>Better.</b>")).to_be_visible()
+    page.get_by_role("button", name=f"Roll back to version {3 - first}").click()
+    expect(page.locator("#champion")).to_have_text(f"Version {3 - first} is the champion.")
+    assert [(entry.actor, entry.action) for entry in history_of(site.plant, MODEL).entries[-2:]] == [
+        ("admin", "promote"),
+        ("admin", "rollback"),
+    ]
+    expect(page.get_by_role("cell", name=HOSTILE).first).to_be_visible()
+    page.get_by_role("button", name="Acted on").first.click()
+    expect(page.locator(".tag.acted")).to_be_visible()
+    assert ",acted,c1.leak,admin" in (site.plant.root / "feedback/c1.csv").read_text()
+
+
+def test_the_reports_open_offline_and_keep_names_as_text(site, admin):
+    admin.goto(f"{site.url}/forewarn/")
+    admin.get_by_role("link", name="The report of").click()
+    expect(admin.get_by_role("cell", name=HOSTILE).first).to_be_visible()
+    assert admin.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    admin.get_by_role("link", name="Drift, sensor by sensor").click()
+    expect(admin.get_by_text("oil_pressure").first).to_be_visible()
+    assert admin.request.get(f"{site.url}/forewarn/reports/..%2Fforewarn.yaml").status == 404
+
+
+def test_strangers_viewers_and_other_sites_change_nothing(site, admin, tmp_path):
+    before, model = len(history_of(site.plant, MODEL).entries), f"{site.url}/forewarn/models/{MODEL}"
+    steer = {"form": {"version": "1"}, "headers": {"Origin": site.url}}
+    stranger = site.browser.new_context().request
+    answers = [stranger.get(url) for url in (f"{site.url}/forewarn/", model, f"{site.url}/forewarn/reports/x.html")]
+    assert {
+        (answer.status, "c1" in answer.text()) for answer in [*answers, stranger.post(f"{model}/promote", **steer)]
+    } == {(401, False)}
+
+    viewer = logged_in(site, "viewer")
+    viewer.goto(model)
+    expect(viewer.locator("#champion")).to_be_visible()
+    assert (viewer.get_by_role("button").count(), viewer.request.post(f"{model}/promote", **steer).status) == (0, 403)
+
+    (tmp_path / "index.html").write_text(
+        f'<form method="post" action="{model}/promote"><button name="version" value="1">Go</button>'
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
+        Thread(target=other.serve_forever, daemon=True).start()
+        admin.goto(f"http://127.0.0.1:{other.server_port}")
+        admin.get_by_role("button").click()
+        expect(admin.get_by_text("only be done from the plant page")).to_be_visible()
+        other.shutdown()
+    assert len(history_of(site.plant, MODEL).entries) == before
+
+
+def test_a_busy_port_gets_a_clear_message(site):
+    assert "Choose another with --port" in forewarn("up", "--port", site.port, cwd=site.plant.root, status=2).stderr

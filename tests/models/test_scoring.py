@@ -1,0 +1,173 @@
+"""What is judged at night is what runs at the machine."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from forewarn.export.onnx_builder import Graph
+from forewarn.features.selection import select_sensors
+from forewarn.models.forecasting import lstm
+from forewarn.models.forecasting.attention_lstm import AttentionLSTM
+from forewarn.models.forecasting.blend import blend
+from forewarn_edge.agent.engine import ScoringEngine
+from forewarn_edge.agent.updates import Model, Release
+from forewarn_edge.features import WindowFeatures
+from forewarn_edge.forecasting.attribution import top_sensors
+from forewarn_edge.manifest import Released
+from forewarn_edge.runtime import Runtime
+from plants import plain_rows, simulated, trainer_for
+
+CANDIDATES = ["aldnet", "trees", "aldnet_windows", "lstm", "lstm_paper", "blend"]
+
+
+@pytest.fixture(scope="module")
+def trained():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lstm, "STEPS", 100)
+        patch.setattr(lstm, "PAPER_EPOCHS", 1)
+        trainer = trainer_for(simulated(10), candidates=CANDIDATES[:-1])
+        found = {each.name: each for each in trainer.train_all()}
+        mixed = blend([found["trees"].validation_model, found["lstm"].validation_model])
+        return trainer, found | {"blend": trainer.calibrate_and_export("blend", mixed, mixed)}
+
+
+@pytest.fixture(scope="module")
+def ragged(trained):
+    """Rows with holes, gaps and missing readings."""
+    rows, random = trained[0].labelled.rows[:1500], np.random.default_rng(0)
+    kept = (random.random(1500) > 0.03) & (np.arange(1500) % 600 > 14)
+    sensors = {
+        name: np.where(random.random(1500) < 0.02, np.nan, values)[kept] for name, values in rows.sensors.items()
+    }
+    return replace(rows, steps=rows.steps[kept], sensors=sensors)
+
+
+@pytest.mark.parametrize("name", CANDIDATES)
+@settings(max_examples=12)
+@given(row=st.integers(0, 1400))
+def test_a_row_scores_the_same_in_bulk_and_alone_whatever_comes_after(trained, ragged, name, row):
+    bundle = trained[1][name].bundle
+    bulk = bundle.score(ragged)
+    first = ragged.position(ragged.steps[row] - bundle.context)
+    alone = bundle.score(ragged[first : row + 1], slice(-1, None))
+    np.testing.assert_allclose(
+        [alone.probability[0], alone.uncertainty[0]], [bulk.probability[row], bulk.uncertainty[row]], atol=2e-5
+    )
+    assert alone.warning[0] == bulk.warning[row]
+    future = {sensor: np.append(values[: row + 1], 3 * values[row + 1 :]) for sensor, values in ragged.sensors.items()}
+    np.testing.assert_array_equal(
+        bundle.score(replace(ragged, sensors=future)).probability[: row + 1], bulk.probability[: row + 1]
+    )
+
+
+@pytest.mark.parametrize("name", CANDIDATES)
+def test_no_window_reaches_across_a_gap(trained, ragged, name):
+    bundle, gap = trained[1][name].bundle, np.unique(ragged.stretch_start)[1]
+    np.testing.assert_allclose(
+        bundle.score(ragged[gap:]).probability, bundle.score(ragged).probability[gap:], atol=2e-5
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in CANDIDATES if name != "lstm_paper"])
+def test_each_candidate_learns_and_is_calibrated_and_less_sure_where_it_errs(trained, name):
+    trainer, each = trained[0], trained[1][name]
+    y, scores = trainer.test.y[trainer.test.scored_mask], each.scores
+    probability, uncertainty = (
+        scores.probability[trainer.test.scored_mask],
+        scores.uncertainty[trainer.test.scored_mask],
+    )
+    assert each.metrics.auroc > 0.9
+    assert probability.mean() == pytest.approx(y.mean(), rel=0.3)
+    wrong = (probability > 0.5) != y
+    assert uncertainty[wrong].mean() > 2 * uncertainty[~wrong].mean()
+
+
+def test_the_test_rows_reach_no_model(trained):
+    trainer, table = trained[0], simulated(10).copy()
+    others = table.columns.difference(["timestamp", "BOV", "IGV", "motor_current"])
+    table.loc[trainer.split.test.start :, others] *= 5
+    assert trainer_for(table).train_all()[0].bundle.score(trainer.labelled.rows).probability.tobytes() == (
+        trained[1]["trees"].bundle.score(trainer.labelled.rows).probability.tobytes()
+    )
+
+
+@pytest.mark.parametrize("name", CANDIDATES)
+def test_the_first_driver_is_the_sensor_whose_readings_matter_most(trained, name):
+    trainer, each = trained[0], trained[1][name]
+    rows, bundle = (
+        trainer.labelled.rows[: trainer.split.test.start + np.nanargmax(each.scores.probability) + 1][-800:],
+        each.bundle,
+    )
+
+    def without(sensor):
+        still = replace(
+            rows, sensors={**rows.sensors, sensor: np.full(len(rows), bundle.metadata.typical[sensor], "f")}
+        )
+        return bundle.score(still, slice(-1, None)).probability[0]
+
+    assert without(top_sensors(bundle, rows, len(rows) - 1)[0]) == pytest.approx(
+        min(map(without, bundle.metadata.inputs.sensors)), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["aldnet", "trees", "blend"])
+def test_the_agent_scores_one_reading_at_a_time_as_the_plant_does_in_bulk(trained, ragged, name):
+    bundle, engine, events = trained[1][name].bundle, ScoringEngine(allowance=0, live=False, scores=True), []
+    engine.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "c1"), bundle)]))
+    for row, step in enumerate(ragged.steps.tolist()):
+        engine.offer(
+            "c1", {"timestamp": step * 60, **{name: float(values[row]) for name, values in ragged.sensors.items()}}
+        )
+        events += engine.events(final=row == len(ragged) - 1)
+    bulk = bundle.score(ragged)
+    scored_mask, scores = ~np.isnan(bulk.probability), [event for event in events if event["type"] == "score"]
+    np.testing.assert_allclose([each["probability"] for each in scores], bulk.probability[scored_mask], atol=2e-5)
+    assert [each["warning"] for each in scores] == bulk.warning[scored_mask].tolist() and bulk.warning.any()
+
+
+def test_a_warning_names_the_sensors_behind_it(trained):
+    trainer, each = trained[0], trained[1]["trees"]
+    starts = trainer.split.test.start + np.flatnonzero(np.diff(each.scores.warning.astype(int), prepend=0) > 0)
+    named = [set(top_sensors(each.bundle, trainer.labelled.rows, row)) for row in starts]
+    assert np.mean([bool(names & {"IGV", "BOV", "system_pressure", "air_demand"}) for names in named]) > 0.9
+
+
+@pytest.mark.parametrize("shape", [replace(lstm.SMALL, dropout=0), replace(lstm.PAPER, dropout=0)])
+def test_the_exported_lstm_is_the_trained_one(shape):
+    torch.manual_seed(0)
+    net, blocks, graph = AttentionLSTM(6, 10, shape).eval(), 3 * torch.randn(3, 199, 6), Graph(["blocks", 199, 6])
+    onnx = graph.export({"passes": (net.passes(graph, 1, np.random.default_rng(0)), ["rows", 1, 10])})
+    expected = net(blocks).sigmoid().detach().numpy().reshape(-1, 1, 10)
+    np.testing.assert_allclose(Runtime(onnx)(blocks.numpy())["passes"], expected, atol=1e-5)
+
+
+def test_window_features_are_what_their_names_say():
+    rows = plain_rows(range(8), p=[1, 2, 4, 4, 3, 3, 3, 3])
+    terms = [("value", 1), ("change", 4), ("mean", 4), ("roughness", 4), ("since rise", 8), ("since fall", 8)]
+    assert WindowFeatures(sensors=["p"], terms=terms).matrix(rows, np.array([5]))[0].tolist() == [3, 1, 3.5, 0.75, 3, 1]
+
+
+def test_the_filter_says_which_sensors_it_dropped_and_why():
+    noise = np.random.default_rng(0).normal(size=(2, 500))
+    rows = plain_rows(
+        range(500),
+        a=noise[0],
+        twin=-2 * noise[0],
+        kept_twin=noise[0],
+        b=noise[1],
+        flat=[7] * 500,
+        hours=range(500),
+        gone=[np.nan] * 500,
+    )
+    selection = select_sensors(rows, np.arange(500), 0.95, keep=["a", "kept_twin"])
+    assert selection.kept == ["a", "kept_twin", "b"]
+    assert [reason.split()[:2] for reason in selection.dropped.values()] == [
+        ["is", "constant"],
+        ["only", "ever"],
+        ["has", "a"],
+        ["follows", "a"],
+    ]
