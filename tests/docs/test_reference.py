@@ -7,6 +7,7 @@ from typer.main import get_command
 
 from forewarn.cli import app
 from forewarn.config import Config, load_config
+from forewarn.config.kinds import BUILT_IN, config_class
 
 ROOT = Path(__file__).parents[2]
 
@@ -19,10 +20,34 @@ def blocks(name, language):
     return re.findall(f"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-def test_every_key_is_documented():
-    schema = Config.model_json_schema()
-    keys = {key for section in [schema, *schema["$defs"].values()] for key in section.get("properties", {})}
-    assert keys - set(re.findall(r"\w+", page("config.md"))) == set()
+def test_every_key_has_a_row_in_a_table():
+    """A key is in the first column. The keys of a small block may be in the row of the key that holds it."""
+    rows = [
+        line.split("|")[1:-1]
+        for path in ROOT.glob("docs/*.md")
+        for line in path.read_text().splitlines()
+        if line.startswith("| `")
+    ]
+    described = {}
+    for first, *others in rows:
+        for key in re.findall(r"`(\w+)`", first):
+            described.setdefault(key, set()).update(
+                re.findall(r"\w+", " ".join(re.findall("`[^`]+`", "".join(others))))
+            )
+    missing = set()
+    for model in (Config, *map(config_class, BUILT_IN)):
+        schema = model.model_json_schema()
+        sections = {"": schema, **schema.get("$defs", {})}
+        for name, section in sections.items():
+            holders = [
+                key
+                for each in sections.values()
+                for key, value in each.get("properties", {}).items()
+                if f"/{name}'" in str(value)
+            ]
+            nested = set().union(*(described.get(key, set()) for key in holders))
+            missing |= {f"{name}.{key}" for key in section.get("properties", {}) if key not in {*described, *nested}}
+    assert missing == set()
 
 
 def test_every_command_and_option_is_documented():

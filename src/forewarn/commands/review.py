@@ -69,7 +69,7 @@ def at_a_glance(plant: Plant) -> dict[str, Any]:
         }
         for name in plant.config.machines
     ]
-    return {"told": reported, "machines": machines}
+    return {"reported": reported, "machines": machines}
 
 
 def in_depth(plant: Plant, model: str) -> dict[str, Any]:
