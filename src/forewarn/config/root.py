@@ -28,6 +28,7 @@ class Config(ConfigModel):
     releases: Url = "releases"
     remote: Url | None = Field(None, pattern="://|^/")
     keep: Duration = timedelta(days=90)
+    time_limit: Duration = timedelta(hours=2)
     registry: Url | None = None
     broker: Url | None = Field(None, pattern="^mqtts?://.")
     defaults: dict[str, Any] = {}
