@@ -53,12 +53,17 @@ def useless(values: Floats) -> str | None:
     known = values[~np.isnan(values)]
     if len(known) < len(values) / 4:
         return f"has a reading in only {len(known) / len(values):.0%} of rows"
-    changes = np.diff(known)
-    rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
-    if rises + falls == 0:
+    if not np.diff(known).any():
         return "is constant"
-    # A model would learn the date from a counter, even one that is reset now and then.
-    return "only ever rises, like a counter" if rises >= 10 and falls <= rises / 1000 else None
+    # A model would learn the date from a counter.
+    return "only ever rises, like a counter" if is_counter(known) else None
+
+
+def is_counter(values: Floats) -> bool:
+    """Whether a sensor only ever rises, apart from a rare reset. Missing readings are ignored."""
+    changes = np.diff(values[~np.isnan(values)])
+    rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
+    return bool(rises >= 10 and falls <= rises / 1000)
 
 
 def _pearson(columns: list[Floats]) -> Floats:
