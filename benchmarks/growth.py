@@ -5,7 +5,7 @@ import pandas as pd
 
 from benchmarks.measure import as_long, timed
 from benchmarks.real import COMPRESSOR, plant_with
-from forewarn.commands import promotion, review
+from forewarn.commands import page_contexts, promotion
 from forewarn.commands.export import export
 from forewarn.commands.score import score
 from forewarn.data.output import write as write_table
@@ -92,10 +92,12 @@ def after_nights(plant, count):
     while len(history.entries) < count:
         history.append(history.entries[0])
     night(plant)
-    shared = {"config": plant.config, "zone": plant.config.zone, "may_steer": True, "mlflow": None}
+    shared = {"config": plant.config, "zone": plant.config.zone, "may_edit": True, "mlflow": None}
+
+    def model_page():
+        return render("model.html", **shared, **page_contexts.model_page_context(plant, MODEL))
+
     return {
         "a night with nothing new": timed(lambda: run_night(plant), 3)[0],
-        "the plant page of a model": timed(lambda: render("model.html", **shared, **review.in_depth(plant, MODEL)), 3)[
-            0
-        ],
+        "the plant page of a model": timed(model_page, 3)[0],
     }

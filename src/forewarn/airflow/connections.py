@@ -26,12 +26,22 @@ VARIABLES = {
 
 
 def export_credentials(config: Config) -> None:
-    """Without a connection, the environment stands as it is."""
+    """Copy the connections of the config's services into the environment. Without one, the environment stands."""
     for service in _services(config) & VARIABLES.keys():
-        with suppress(AirflowNotFoundException):
-            connection = Connection.get(f"forewarn_{service}")
-            fields = {**connection.extra_dejson, "login": connection.login, "password": connection.password}
-            os.environ.update({name: str(fields[key]) for key, name in VARIABLES[service].items() if fields.get(key)})
+        _export(f"forewarn_{service}", VARIABLES[service])
+
+
+def export_webhook_urls(config: Config) -> None:
+    """Copy each webhook's URL, the password of the connection `forewarn_webhook_NAME`, into the environment."""
+    for webhook in config.webhooks:
+        _export(f"forewarn_webhook_{webhook.name}", {"password": webhook.variable})
+
+
+def _export(connection_id: str, variables: dict[str, str]) -> None:
+    with suppress(AirflowNotFoundException):
+        connection = Connection.get(connection_id)
+        fields = {**connection.extra_dejson, "login": connection.login, "password": connection.password}
+        os.environ.update({name: str(fields[key]) for key, name in variables.items() if fields.get(key)})
 
 
 def _services(config: Config) -> set[str]:

@@ -1,6 +1,7 @@
 """The plant page. Airflow leaves a plugin's routes open to anyone, so every one here asks for a login."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote, urlsplit
@@ -11,8 +12,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_da
 from fastapi import Depends, FastAPI, Form, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
-from forewarn.commands import feedback, review
-from forewarn.commands import promotion as control
+from forewarn.commands import feedback, page_contexts, promotion, status
 from forewarn.errors import ForewarnError
 from forewarn.plant import Plant
 from forewarn.reporting.rendering import render
@@ -23,12 +23,16 @@ _NO_SCRIPTS = (
 )
 _OFFLINE_SCRIPTS = "default-src 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'none'"
 """Evidently's reports need scripts. They may not connect anywhere, not even to Airflow."""
+_DRIFT_PAGE = re.compile(r"[\d-]{10}-[0-9a-f]{8}\.html")
 
 
 def build(folder: Path, dag_id: str) -> FastAPI:
-    """Whoever may see the plant's DAG may see the page, and whoever may edit the DAG may steer."""
+    """The page's web app. Whoever may see the plant's DAG may read it, and whoever may edit the DAG may act on it."""
     app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET", param_dag_id=dag_id))])
-    steering = [Depends(_from_this_page), Depends(requires_access_dag("PUT", param_dag_id=dag_id))]
+    editing = [Depends(_from_this_page), Depends(requires_access_dag("PUT", param_dag_id=dag_id))]
+
+    def may_edit(user: Any) -> bool:
+        return get_auth_manager().is_authorized_dag(method="PUT", details=DagDetails(id=dag_id), user=user)
 
     def page(template: str, plant: Plant, **values: Any) -> Response:
         html = render(template, config=plant.config, zone=plant.config.zone, **values)
@@ -39,30 +43,35 @@ def build(folder: Path, dag_id: str) -> FastAPI:
         return PlainTextResponse(str(error), 400, {"X-Content-Type-Options": "nosniff"})
 
     @app.get("/")
-    def machines() -> Response:
+    def machines(user: GetUserDep) -> Response:
         plant = Plant.open(folder)
-        return page("plant.html", plant, **review.at_a_glance(plant))
+        return page("plant.html", plant, may_edit=may_edit(user), **page_contexts.plant_page_context(plant))
+
+    @app.post("/items/{item_id}/acknowledge", dependencies=editing)
+    def acknowledge(item_id: str, user: GetUserDep, note: Field = "") -> Response:
+        status.acknowledge(Plant.open(folder), [item_id], user.get_name(), note)
+        return RedirectResponse("../../", 303)
 
     @app.get("/models/{model}")
     def model(model: str, user: GetUserDep) -> Response:
         plant = Plant.open(folder)
-        may_steer = get_auth_manager().is_authorized_dag(method="PUT", details=DagDetails(id=dag_id), user=user)
         mlflow = os.environ.get("FOREWARN_MLFLOW_UI", plant.config.registry)
-        return page("model.html", plant, may_steer=may_steer, mlflow=mlflow, **review.in_depth(plant, model))
+        context = page_contexts.model_page_context(plant, model)
+        return page("model.html", plant, may_edit=may_edit(user), mlflow=mlflow, **context)
 
-    @app.post("/models/{model}/promote", dependencies=steering)
+    @app.post("/models/{model}/promote", dependencies=editing)
     def promote(model: str, user: GetUserDep, version: Field, reason: Field = "") -> Response:
-        control.promote(Plant.open(folder), model, version, user.get_name(), reason or "Approved on the plant page.")
+        promotion.promote(Plant.open(folder), model, version, user.get_name(), reason or "Approved on the plant page.")
         return _back_to(model)
 
-    @app.post("/models/{model}/rollback", dependencies=steering)
+    @app.post("/models/{model}/rollback", dependencies=editing)
     def rollback(model: str, user: GetUserDep, version: Field, reason: Field = "") -> Response:
-        control.rollback(
+        promotion.rollback(
             Plant.open(folder), model, version, user.get_name(), reason or "Rolled back on the plant page."
         )
         return _back_to(model)
 
-    @app.post("/models/{model}/mark", dependencies=steering)
+    @app.post("/models/{model}/mark", dependencies=editing)
     def mark(
         model: str, user: GetUserDep, start: Annotated[int, Form()], verdict: Annotated[feedback.FeedbackLabel, Form()]
     ) -> Response:
@@ -75,7 +84,8 @@ def build(folder: Path, dag_id: str) -> FastAPI:
         path = (reports / name).resolve()
         if not (path.is_relative_to(reports) and path.suffix in (".html", ".png") and path.is_file()):
             raise HTTPException(404)
-        policy = _OFFLINE_SCRIPTS if path.is_relative_to(reports / "drift") else _NO_SCRIPTS
+        is_evidently = path.is_relative_to(reports / "drift") and not _DRIFT_PAGE.fullmatch(path.name)
+        policy = _OFFLINE_SCRIPTS if is_evidently else _NO_SCRIPTS
         return FileResponse(path, headers={"Content-Security-Policy": policy})
 
     return app

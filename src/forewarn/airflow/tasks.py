@@ -1,14 +1,14 @@
-"""A step as an Airflow task: what it is told, and what it leaves for the next ones."""
+"""A step as an Airflow task: it pulls the results of earlier tasks, runs, logs what is wrong, and pushes its own."""
 
 import json
 import re
-from functools import reduce
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
-from forewarn.airflow.connections import export_credentials
+from forewarn.airflow.connections import export_credentials, export_webhook_urls
 from forewarn.config import Config
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.gc_tuning import tune_gc
@@ -18,61 +18,83 @@ from forewarn.plant import Plant
 from forewarn.results import RunState
 from forewarn.times import parse_time
 
-NEWS = "news"
-"""The XCom that each task leaves, whether it succeeds or fails."""
+RESULT_KEY = "news"
+"""The key of the XCom that each task leaves, whether it succeeds or fails."""
 
 
-def perform(step: Step, folder: Path, subject: str, ti: Any, until: str | None) -> list[str] | None:
-    """The snapshot's task returns the models to train."""
+def run_task(step: Step, folder: Path, subject: str, ti: Any, until: str | None) -> list[str] | None:
+    """Run a step for one machine or model, as the task instance `ti`. The snapshot returns the models to train."""
     tune_gc()
     print(f"Forewarn starts {step.name}<{subject}>")
     ended = RunState(ended=[(step.name, subject)])
     try:
-        plant, night = _ordered(folder, subject, ti) if step is TRAINING else _heard(step, folder, ti)
+        plant, night = _pull_training_spec(folder, subject, ti) if step is TRAINING else _pull_results(step, folder, ti)
         night.until = parse_time(until, plant.config.zone) if until else None
         export_credentials(plant.config)
-        news = run_step(step, plant, night, subject)
+        if step is STEPS[-1]:
+            export_webhook_urls(plant.config)
+        result = run_step(step, plant, night, subject)
     except Exception as error:
-        _tell(ended.add(failure(step, subject, error)), ti)
+        _push_result(ended.add(failure(step, subject, error)), ti)
         if isinstance(error, UsageError):
             raise AirflowFailException(error) from error
         raise
-    _tell(ended.add(news), ti)
+    for line in log_lines(result):
+        print(line)
+    _push_result(ended.add(result), ti)
     # The last task gives the run its state.
-    if news.summary and news.summary.mail_error:
-        raise ForewarnError(news.summary.mail_error)
-    if news.summary and news.summary.failed:
+    if result.summary and result.summary.mail_error:
+        raise ForewarnError(result.summary.mail_error)
+    if result.summary and result.summary.failed:
         raise AirflowFailException("The email is out, but part of the night failed.")
-    return _order_training(plant.config, news, ti) if news.snapshot else None
+    return _push_training_specs(plant.config, result, ti) if result.snapshot else None
 
 
-def _tell(news: RunState, ti: Any) -> None:
-    """A sentence may quote a damaged file, and PostgreSQL stores no NUL."""
-    text = re.sub(
-        r"(\\\\)|\\u0000", lambda escape: escape[1] or " ", news.model_dump_json(exclude={"training_contexts"})
-    )
-    ti.xcom_push(NEWS, json.loads(text))
+def log_lines(result: RunState) -> Iterator[str]:
+    """What a task logs of its result: what its step found wrong or, for the last task, every open item."""
+    lines = [f"Problem: {problem.machine or 'The plant'}: {problem}" for problem in result.problems]
+    for machine, drift in result.drifts.items():
+        lines += [f"Problem: {machine}: {finding.sentence}" for finding in drift.findings]
+    for model, gate_result in result.gate_results.items():
+        lines += [f"Problem: {model}: {alert}" for alert in gate_result.alerts]
+    if result.summary:
+        lines += [f"Open item: {item}" for item in result.summary.open] or ["No item is open."]
+    return (" ".join(line.split()) for line in lines)  # a file's text must not start a log line of its own
 
 
-def _heard(step: Step, folder: Path, ti: Any) -> tuple[Plant, RunState]:
-    """A task for one machine hears nothing of the others, or a night would cost the square of their number."""
-    plant, found = Plant.open(folder), []
+def _push_result(result: RunState, ti: Any) -> None:
+    """Leave a result for the next tasks. A sentence may quote a damaged file, and PostgreSQL stores no NUL."""
+    text = result.model_dump_json(exclude={"training_contexts"})
+    without_nul = re.sub(r"(\\\\)|\\u0000", lambda escape: escape[1] or " ", text)
+    ti.xcom_push(RESULT_KEY, json.loads(without_nul))
+
+
+def _pull_results(step: Step, folder: Path, ti: Any) -> tuple[Plant, RunState]:
+    """Load the results of the upstream tasks.
+
+    A mapped task skips other mapped tasks, so that the cost stays linear in the number of machines.
+    """
+    plant, night = Plant.open(folder), RunState()
     sources = [each.name for each in STEPS if each.name in step.needs and not (step.each and each.each)]
     for source in sources:
-        pulled = ti.xcom_pull(source, key=NEWS)
-        found += [pulled] if isinstance(pulled, dict) else list(pulled or [])
-    night = reduce(RunState.add, map(RunState.model_validate, filter(None, found)), RunState())
+        pulled = ti.xcom_pull(source, key=RESULT_KEY)
+        results = [pulled] if isinstance(pulled, dict) else list(pulled or [])
+        for result in filter(None, results):
+            night.add(RunState.model_validate(result))
     return plant, with_lost_tasks(night, sources, plant.config)
 
 
-def _order_training(config: Config, news: RunState, ti: Any) -> list[str]:
-    """An order holds all that a worker must know of the plant, so that it needs no copy of the folder."""
-    for name, context in news.training_contexts.items():
-        night = RunState(snapshot=news.snapshot, training_contexts={name: context}).model_dump(mode="json")
+def _push_training_specs(config: Config, result: RunState, ti: Any) -> list[str]:
+    """Leave, for each model, all that a worker must know of the plant, so that it needs no copy of the folder."""
+    for name, context in result.training_contexts.items():
+        night = RunState(snapshot=result.snapshot, training_contexts={name: context}).model_dump(mode="json")
         ti.xcom_push(f"order {name}", {"config": config.excerpt(config.model(name).machine_name), "night": night})
-    return list(news.training_contexts)
+    return list(result.training_contexts)
 
 
-def _ordered(folder: Path, model: str, ti: Any) -> tuple[Plant, RunState]:
-    order = ti.xcom_pull("snapshot", key=f"order {model}")
-    return Plant(folder.resolve(), Config.model_validate(order["config"])), RunState.model_validate(order["night"])
+def _pull_training_spec(folder: Path, model: str, ti: Any) -> tuple[Plant, RunState]:
+    spec = ti.xcom_pull("snapshot", key=f"order {model}")
+    return Plant(folder.resolve(), Config.model_validate(spec["config"])), RunState.model_validate(spec["night"])
+
+
+perform, NEWS = run_task, RESULT_KEY

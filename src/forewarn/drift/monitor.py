@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-import numpy as np
-
 from forewarn.drift.comparison import Comparison
 from forewarn.drift.daily_windows import Day
 from forewarn.drift.results import Drift, DriftStatus, Finding, Symptom
@@ -24,6 +22,8 @@ FINDING_TTL = 14 * DAY
 
 
 class DriftMonitor(DriftState):
+    """Judges a machine's last day."""
+
     def observe(self, rows: SensorFrame, running: Mask, drifted: Callable[[Comparison], Collection[str]]) -> None:
         """Judge the last day. `drifted` names the sensors whose distributions are past their thresholds."""
         newest = int(rows.steps[-1]) * rows.every
@@ -56,11 +56,9 @@ class DriftMonitor(DriftState):
 def _finding(
     comparison: Comparison, sensor: str, symptom: Symptom, what: str, earlier: Finding | None, newest: int
 ) -> Finding:
-    medians = [day.median[comparison.sensors.index(sensor)] for day in comparison.days[-REFERENCE_DAYS:]]
-    trend = [None if np.isnan(median) else float(median) for median in medians]
-    finding = Finding(sensor=sensor, symptom=symptom, sentence=f"`{sensor}` {what}.", found=newest, trend=trend)
+    finding = Finding(sensor=sensor, symptom=symptom, sentence=f"`{sensor}` {what}.", found=newest)
     if earlier and earlier.is_fault and symptom == "creeping":  # an offset is sudden only on its first night
-        return earlier.model_copy(update={"trend": trend})
+        return earlier
     if earlier and (earlier.is_fault or not finding.is_fault):
         finding.found = earlier.found
     return finding

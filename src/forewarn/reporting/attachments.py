@@ -1,34 +1,75 @@
-"""The challengers' charts and tables, copied from the registry to where the report page can show them."""
+"""The report's charts and tables. One that cannot be had is logged and left out: the email must go out."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from forewarn.hashing import short_hash
 from forewarn.plant import Plant
+from forewarn.registry.mlflow_registry import Registry
 from forewarn.reporting.model_card import MODEL_CARD_FILE, ModelCard
 from forewarn.reporting.nightly_report import MachineReport, ModelReport, NightlyReport
-from forewarn.stores import registry_of
+from forewarn.reporting.registry_reader import RegistryReader
 from forewarn_edge.files import write_atomically
 
 logger = logging.getLogger(__name__)
+MAX_CHARTS_A_MACHINE = 12
+_WORTH_CHARTS = ("promoted", "awaiting_approval", "held")
+
+SensorLookup = Callable[[str, int, Registry], list[str]]
+"""Gives the sensors that a version of a model reads."""
 
 
-def add_attachments(plant: Plant, nightly: NightlyReport) -> None:
-    try:
-        for machine in nightly.machines:
-            for model in machine.models:
-                if model.challenger:
-                    _add_model_card(plant, model, model.challenger)
+def add_finding_charts(nightly: NightlyReport) -> None:
+    """Draw the chart of each finding, in memory."""
+    for machine in nightly.machines:
+        items = [item for item in nightly.items if item.machine == machine.name]
+        findings = [(item, finding) for item in items if (finding := nightly.finding_of(item)) and finding.trace]
+        for item, finding in findings[:MAX_CHARTS_A_MACHINE]:
+            with _optional(f"the chart of {finding.sensor} on {machine.name}"):
+                from forewarn.reporting.finding_chart import finding_chart  # Matplotlib is slow to import
+
+                nightly.charts[item.id] = finding_chart(
+                    finding, finding.trace, nightly.zone, simulated=nightly.simulated
+                )
+
+
+def add_model_details(plant: Plant, nightly: NightlyReport, sensors_of: SensorLookup) -> None:
+    """Add the challengers' tables and charts and, where there are findings, the sensors that champions read."""
+    registry = RegistryReader(plant)
+    for machine in nightly.machines:
+        for model in machine.models:
+            if model.champion and machine.drift.findings:
+                question = partial(sensors_of, model.name, model.champion)
+                model.sensors = registry.read(f"the champion of {model.name}", question)
+            if model.challenger:
+                with _optional(f"the model card of {model.name}"):
+                    _add_model_card(plant, registry, model, model.challenger)
+        with _optional(f"the timeline of {machine.name}"):
             _add_timeline(plant, machine)
-    except Exception as error:  # the email must go out, above all when the registry is down
-        logger.warning("The report lacks some charts: %s", error)
 
 
-def _add_model_card(plant: Plant, model: ModelReport, version: int) -> None:
+@contextmanager
+def _optional(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        logger.exception("The report lacks %s.", what)
+
+
+def _add_model_card(plant: Plant, registry: RegistryReader, model: ModelReport, version: int) -> None:
+    """Charts are copied for a model's first challenger, and for one that a person may want to look at."""
     folder = plant.reports / "models" / model.name / str(version)
     if not (folder / MODEL_CARD_FILE).exists():
-        files = registry_of(plant).files(model.name, version, "report")
-        for name in sorted(files, key=lambda name: name == MODEL_CARD_FILE):
-            write_atomically(folder / name, files[name])
+        files = registry.read(f"the report of {model.name}", lambda each: each.files(model.name, version, "report"))
+        if not files or MODEL_CARD_FILE not in files:
+            return
+        card = files.pop(MODEL_CARD_FILE)
+        if model.gate_result.decision in _WORTH_CHARTS or not any(folder.parent.glob(f"*/{MODEL_CARD_FILE}")):
+            for name, content in files.items():
+                write_atomically(folder / name, content)
+        write_atomically(folder / MODEL_CARD_FILE, card)  # last, since it says that the folder is complete
     model.model_card = ModelCard.model_validate_json((folder / MODEL_CARD_FILE).read_bytes())
     model.charts = [path.relative_to(plant.reports).as_posix() for path in sorted(folder.glob("*.png"))]
 
@@ -37,13 +78,14 @@ def _add_timeline(plant: Plant, machine: MachineReport) -> None:
     timelines = {
         model.name.partition(".")[2]: model.model_card.timeline
         for model in machine.models
-        if model.model_card and model.model_card.timeline
+        if model.charts and model.model_card and model.model_card.timeline
     }
-    if timelines:
-        name = f"timelines/{machine.name}/{short_hash([(each.name, each.challenger) for each in machine.models])}.png"
-        if not (plant.reports / name).exists():
-            from forewarn.reporting import model_charts
+    if not timelines:
+        return
+    name = f"timelines/{machine.name}/{short_hash([(each.name, each.challenger) for each in machine.models])}.png"
+    if not (plant.reports / name).exists():
+        from forewarn.reporting import model_charts
 
-            chart = model_charts.timelines(timelines, plant.config.zone, simulated=plant.config.simulated)
-            write_atomically(plant.reports / name, chart)
-        machine.timeline = name
+        chart = model_charts.timelines(timelines, plant.config.zone, simulated=plant.config.simulated)
+        write_atomically(plant.reports / name, chart)
+    machine.timeline = name

@@ -1,115 +1,214 @@
-"""From a night's outcomes and the history to what is news."""
+"""Making the nightly report from a night's results, the history, and what was last reported."""
 
-from datetime import UTC, datetime
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC
+from functools import cached_property
 
-from forewarn.drift.results import Drift, Finding
+from forewarn.config import Detector, ModelSpec
+from forewarn.drift.results import Drift
+from forewarn.errors import ForewarnError
 from forewarn.evaluation.decision import GateResult
+from forewarn.hashing import short_hash
 from forewarn.plant import Plant
+from forewarn.registry.decision_log import DecisionLog, LogEntry
+from forewarn.reporting import machine_problems
+from forewarn.reporting.delivery import DELIVERY
+from forewarn.reporting.devices import BROKER_DOWN, DEVICES, Fleet
+from forewarn.reporting.model_problems import ALERT, ModelProblems
 from forewarn.reporting.nightly_report import MachineReport, ModelReport, NightlyReport
-from forewarn.reporting.state import ReportState
-from forewarn.results import RunState, ValidationResult
-from forewarn.stores import history_of
-from forewarn.summary import MachineSummary, ModelSummary, Summary
-from forewarn.times import DAY, to_timestamp_ns
+from forewarn.reporting.open_items import OpenItem, remind, update_items
+from forewarn.reporting.rendering import local
+from forewarn.reporting.state import MachineReportState, ReportState
+from forewarn.results import Problem, RunState, ValidationResult
+from forewarn.stores import history_of, known_drift
+from forewarn.summary import MachineStatus
+from forewarn.times import to_datetime, to_timestamp_ns
+
+_NO_DECISION = "No decision could be made tonight; the open items say why."
+_ACTIONS = {
+    "promote": "{actor} promoted version {champion} of {model}",
+    "rollback": "{actor} rolled {model} back to version {champion}",
+    "withdraw": "{actor} withdrew {model} from the devices",
+    "restore": "The champion of {model} was registered again, as version {champion},",
+}
 
 
-def build_report(plant: Plant, night: RunState, reported: ReportState, date: str, report: str) -> NightlyReport:
-    config = plant.config
-    general = [str(failure) for failure in night.failures if not failure.subject]
-    return NightlyReport(
-        plant=config.plant,
-        date=date,
-        zone=config.zone,
-        simulated=config.simulated,
-        snapshot=night.snapshot,
-        release=night.release,
-        problems=general + night.problems_of(None),
-        broken=bool(general),
-        machines=[_machine(plant, name, night, reported, date) for name in config.machines],
-        report=report,
-        public_url=config.email.public_url and config.email.public_url.rstrip("/"),
-    )
+@dataclass
+class ReportBuilder:
+    """Works out tonight's report, and the state to store once it is written. It writes nothing itself.
 
+    `fleet` is None if the devices' reports could not be read.
+    `step_ran` says whether the step that found an item ran to its end tonight, for the item's machine or model.
+    """
 
-def summarise(nightly: NightlyReport) -> Summary:
-    return Summary(
-        snapshot=nightly.snapshot,
-        report=f"reports/{nightly.report}",
-        machines={
-            machine.name: MachineSummary(
-                status=machine.status,
-                new_rows=machine.new_rows,
-                problems=machine.problems,
-                drift={"verdict": machine.drift.verdict, "sensors": [each.sensor for each in machine.drift.findings]},
-                bad_readings=machine.bad_readings,
-                notes=machine.notes + [finding.sentence for finding in machine.drift.findings],
-            )
-            for machine in nightly.machines
-        },
-        models={
-            model.name: ModelSummary(
-                decision=model.gate_result.decision,
-                reason=model.gate_result.reason,
-                champion=model.champion,
-                challenger=model.challenger,
-            )
-            for machine in nightly.machines
-            for model in machine.models
-        },
-        release=nightly.release,
-        problems=nightly.problems,
-        broken=nightly.broken,
-    )
+    plant: Plant
+    night: RunState
+    reported: ReportState
+    fleet: Fleet | None
+    step_ran: Callable[[OpenItem], bool]
+    now: int = field(default_factory=time.time_ns)
+    _problems: list[Problem] = field(default_factory=list, init=False)
+    _entries: dict[str, int] = field(default_factory=dict, init=False)
 
-
-def finding_key(finding: Finding) -> str:
-    return f"{finding.found} {finding.sensor}"
-
-
-def _machine(plant: Plant, name: str, night: RunState, reported: ReportState, date: str) -> MachineReport:
-    before, models = reported.machine(name), [model.name for model in plant.config.models_of(name)]
-    validation = night.validated.get(name, ValidationResult(rows=before.rows, newest=None, serial=before.serial))
-    drift = night.drifts.get(name, Drift(verdict="too_little_data"))
-    failures = [str(failure) for failure in night.failures if failure.subject in (name, *models)]
-    problems = failures + night.problems_of(name)
-    if not validation.rows and not problems:
-        problems.append("Its files hold no rows for it. Check `where` on its source.")
-    status = "failed" if failures or not validation.rows else "ok" if validation.files else "idle"
-    return MachineReport(
-        name=name,
-        status=status,  # type: ignore[arg-type]
-        new_rows=max(0, validation.rows - before.rows),
-        newest=validation.newest,
-        bad_readings=validation.bad_readings,
-        problems=problems,
-        notes=validation.changes + validation.notes,
-        drift=drift,
-        new_findings=[finding for finding in drift.findings if finding_key(finding) not in before.findings],
-        silent=status == "idle" and reported.date != date and not _stop_is_planned(plant, name),
-        models=[_model(plant, model, night, reported) for model in models],
-    )
-
-
-def _model(plant: Plant, name: str, night: RunState, reported: ReportState) -> ModelReport:
-    history = history_of(plant, name)
-    untold = [
-        entry.gate_result for entry in history.entries[reported.entries.get(name, 0) :] if entry.action == "night"
-    ]
-    promotions = [each for each in untold if each.decision == "promoted" and each.challenger == history.champion]
-    tonight, last = night.gate_results.get(name), history.last_night
-    if untold:
-        gate_result = (promotions or untold)[-1]
-    elif tonight and last and tonight.inputs_hash == last.inputs_hash:
-        gate_result = tonight if tonight.decision == "unchanged" else last  # the latter when this step is tried again
-    else:
-        gate_result = GateResult(
-            decision="unchanged", reason="No decision could be made tonight; the problems say why."
+    def build(self) -> tuple[NightlyReport, ReportState]:
+        """If the same inputs were reported earlier today, both keep the name of that report."""
+        config, night = self.plant.config, self.night
+        self._problems = [machine_problems.failure_problem(each, config) for each in night.failures] + night.problems
+        machines = [self._machine(name) for name in config.machines]
+        items = update_items(self.reported.items, self._problems, self._was_checked, self.now, self.reported.report)
+        reminders = remind(items.open, self.now)
+        state = self._next_state(machines, items.open, must_mail=bool(items.new or reminders))
+        general = [str(failure) for failure in night.failures if not failure.subject]
+        nightly = NightlyReport(
+            plant=config.plant,
+            date=self._date,
+            zone=config.zone,
+            report=state.report,
+            folder=self.plant.reports,
+            machines=machines,
+            items=items.open,
+            new_ids={item.id for item in items.new},
+            reminder_ids={item.id for item in reminders},
+            ended=self.reported.ended + items.ended,
+            simulated=config.simulated,
+            snapshot=night.snapshot,
+            release=night.release,
+            problems=general + [str(each) for each in night.problems if each.machine not in config.machines],
+            broken=bool(general),
+            public_url=config.email.public_url and config.email.public_url.rstrip("/"),
         )
-    return ModelReport(name, gate_result, history.champion, history.challenger, history.last_decision)
+        return nightly, state
 
+    @cached_property
+    def _date(self) -> str:
+        return f"{to_datetime(self.now).astimezone(self.plant.config.zone):%Y-%m-%d}"
 
-def _stop_is_planned(plant: Plant, name: str) -> bool:
-    """Tonight's files would have covered the last day."""
-    now, zone = to_timestamp_ns(datetime.now(UTC), UTC), plant.config.zone
-    stops = [period.bounds(zone) for period in plant.config.machine(name).idle]
-    return any(since <= now and now - DAY < until for since, until in stops)
+    def _machine(self, name: str) -> MachineReport:
+        config, night, before = self.plant.config, self.night, self.reported.machine(name)
+        models = list(config.models_of(name))
+        validation = night.validated.get(name) or ValidationResult(
+            rows=before.rows, newest=before.newest, serial=before.serial
+        )
+        subjects = {name, *(model.name for model in models)}
+        failures = [str(failure) for failure in night.failures if failure.subject in subjects]
+        problems = failures + night.problems_of(name)
+        if not validation.rows and not problems:
+            self._problems.append(machine_problems.no_rows_problem(name))
+            problems.append(str(self._problems[-1]))
+        drift = night.drifts.get(name) or self._last_drift(name)
+        self._problems += machine_problems.silence_problems(config, name, night, self.reported, self._date, self.now)
+        self._problems += machine_problems.drift_problems(config, name, drift, self.now)
+        status: MachineStatus = "ok" if validation.files else "idle"
+        return MachineReport(
+            name=name,
+            status="failed" if failures or not validation.rows else status,
+            drift=drift,
+            new_rows=max(0, validation.rows - before.rows),
+            newest=validation.newest,
+            bad_readings=validation.bad_readings,
+            problems=problems,
+            changes=validation.changes,
+            notes=validation.notes,
+            drift_was_checked=name in night.drifts,
+            models=[self._model(model, drift, validation.newest) for model in models],
+            devices=self.fleet.at(name) if self.fleet else [],
+        )
+
+    def _last_drift(self, name: str) -> Drift:
+        """A machine that was not checked tonight keeps its findings, but is not called stable."""
+        try:
+            drift = known_drift(self.plant, name)
+        except ForewarnError:  # the drift step has failed for the same reason, and says so
+            return Drift(verdict="too_little_data")
+        return drift if drift.findings else drift.model_copy(update={"verdict": "too_little_data"})
+
+    def _model(self, model: ModelSpec[Detector], drift: Drift, newest: int | None) -> ModelReport:
+        history = history_of(self.plant, model.name)
+        try:
+            unreported = history.entries[self.reported.entries.get(model.name, 0) :]
+            self._problems += list(ModelProblems(model, history, drift, newest))
+            self._entries[model.name] = len(history.entries)
+            decision, actions = self._decision(history, unreported), list(self._actions(unreported))
+            return ModelReport(
+                model.name, decision, history.champion, history.challenger, history.last_decision, actions
+            )
+        except ForewarnError as error:
+            machine, kind = model.machine_name, "history_damaged"
+            self._problems.append(
+                Problem(step="email", machine=machine, kind=kind, subject=model.name, message=str(error))
+            )
+            return ModelReport(model.name, GateResult(decision="unchanged", reason=_NO_DECISION))
+
+    def _decision(self, history: DecisionLog, unreported: list[LogEntry]) -> GateResult:
+        """The decision to report: a promotion that was not yet reported, or else the latest."""
+        results = [entry.gate_result for entry in unreported if entry.action == "night"]
+        promotions = [each for each in results if each.decision == "promoted" and each.challenger == history.champion]
+        if results:
+            return (promotions or results)[-1]
+        tonight, last = self.night.gate_results.get(history.model), history.last_night
+        if tonight and last and tonight.inputs_hash == last.inputs_hash:
+            return tonight if tonight.decision == "unchanged" else last  # the latter when this step is tried again
+        return GateResult(decision="unchanged", reason=_NO_DECISION)
+
+    def _actions(self, unreported: list[LogEntry]) -> Iterator[str]:
+        for entry in unreported:
+            if entry.action != "night":
+                what = _ACTIONS[entry.action].format(actor=entry.actor, model=entry.model, champion=entry.champion)
+                when = local(to_timestamp_ns(entry.time, UTC), self.plant.config.zone)
+                yield f"{what} on {when}. {entry.gate_result.reason}".strip()
+
+    def _was_checked(self, item: OpenItem) -> bool:
+        """Whether tonight would have found an item's problem again, had it still been there."""
+        config = self.plant.config
+        if item.step == DELIVERY:
+            return False  # that is known only once tonight's messages are sent
+        if item.step == DEVICES:
+            return self.fleet is not None and not any(problem.kind == BROKER_DOWN for problem in self._problems)
+        if item.machine is not None and item.machine not in config.machines:
+            return True
+        if item.kind == ALERT and item.model in config.models:
+            return self._alert_was_checked(item)
+        return self.step_ran(item)
+
+    def _alert_was_checked(self, item: OpenItem) -> bool:
+        """A stopped machine, a faulty sensor or a later alert may hide a leak. None of them mends it."""
+        drift = self.night.drifts.get(item.machine or "")
+        if drift is None or drift.verdict == "sensor_fault" or drift.stopped_since is not None:
+            return False
+        starts = {each.key: each.since for each in self.reported.items}
+        return not any(
+            starts.get((each.machine, each.kind, each.subject), self.now) > item.since
+            for each in self._problems
+            if each.kind == ALERT and each.subject.startswith(f"{item.model}:")
+        )
+
+    def _next_state(self, machines: list[MachineReport], items: list[OpenItem], must_mail: bool) -> ReportState:
+        reported, night = self.reported, self.night
+        states = dict(reported.machines)
+        for machine in machines:
+            state = reported.machine(machine.name)
+            if validation := night.validated.get(machine.name):
+                state = MachineReportState(rows=validation.rows, serial=validation.serial, newest=validation.newest)
+            states[machine.name] = state.model_copy(update={"status": machine.status})
+        lasting = [item for item in items if item.step != DELIVERY and not item.once]
+        inputs_hash = short_hash(
+            night.snapshot,
+            night.until,
+            [(name, each.rows, each.serial) for name, each in sorted(states.items()) if each.serial],
+            self._entries,
+            sorted((item.id, item.message, item.acknowledgement is None) for item in lasting),
+        )
+        if (self._date, inputs_hash) == (reported.date, reported.inputs_hash) and not must_mail:
+            return reported.model_copy(update={"items": items})
+        return ReportState(
+            date=self._date,
+            time=self.now,
+            inputs_hash=inputs_hash,
+            report=f"{self._date}-{short_hash(inputs_hash, reported.report)[:8]}/index.html",
+            snapshot=night.snapshot or reported.snapshot,
+            machines=states,
+            entries=reported.entries | self._entries,
+            items=items,
+        )

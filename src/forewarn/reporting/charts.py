@@ -1,4 +1,4 @@
-"""Charts, as PNG."""
+"""What all charts share: their style, their axes, and turning them into PNG."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -40,27 +40,20 @@ def chart(draw: Callable[P, Figure]) -> Callable[..., bytes]:
 
 
 def axes(title: str, x: str = "", y: str = "", size: tuple[float, float] = (4.4, 3)) -> tuple[Figure, Any]:
+    """A figure of `size` inches with one plot, whose axes are labelled `x` and `y`."""
     figure = Figure(size, layout="tight")
     return figure, figure.add_subplot(title=title, xlabel=x, ylabel=y)
 
 
-@chart
-def trend(medians: Sequence[float | None]) -> Figure:
-    """A sensor's daily median, small enough for an email."""
-    figure = Figure((2.8, 0.8), layout="tight")
-    plot, days = figure.add_subplot(), np.arange(1 - len(medians), 1)
-    plot.plot(days, np.array(medians, float), color=BLUE, lw=1.2)
-    plot.plot(0, np.array(medians[-1], float), "o", color=RED, ms=4)
-    plot.set_xticks([days[0], 0], [f"{len(medians) - 1} days ago", "now"])
-    plot.tick_params(labelsize=6.5)
-    plot.locator_params(axis="y", nbins=2)
-    return figure
-
-
-def _date_axis(plot: Any, zone: tzinfo) -> None:
-    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, minticks=3, maxticks=8))
+def date_axis(plot: Any, zone: tzinfo, most_ticks: int = 8) -> None:
+    """Label a plot's x axis with dates and times in a zone."""
+    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, minticks=3, maxticks=most_ticks))
     plot.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
 
 
-def _dates(times: Sequence[int]) -> Any:
+def dates(times: Sequence[int]) -> Any:
+    """Nanoseconds since 1970, as Matplotlib plots them."""
     return np.array(times, "datetime64[ns]")
+
+
+_date_axis, _dates = date_axis, dates

@@ -12,16 +12,21 @@ from markupsafe import Markup, escape
 
 from forewarn.times import SECOND, format_duration, to_datetime
 
+_CODE_STYLE = "background:#eef1f4;font:13px Consolas,monospace"
+
 
 def render(template: str, **values: Any) -> str:
+    """A template, filled in with the values."""
     return _environment().get_template(template).render(values)
 
 
 def local(time: int, zone: tzinfo) -> str:
+    """Nanoseconds since 1970 as a date and time in a zone, to the minute."""
     return f"{to_datetime(time).astimezone(zone):%Y-%m-%d %H:%M}"
 
 
 def markdown_text(text: object) -> str:
+    """Text on one line, with everything that Markdown would act on escaped."""
     return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(str(text).split()))
 
 
@@ -34,8 +39,8 @@ def _code(code: str) -> str:
 
 
 def _prose(sentence: str) -> Markup:
-    """Sentences quote names and commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+    """A sentence as HTML. Names and commands, which it quotes in backticks, are set as code."""
+    return Markup(re.sub(r"`([^`]+)`", rf'<code style="{_CODE_STYLE}">\1</code>', str(escape(sentence))))
 
 
 @cache

@@ -1,96 +1,119 @@
-"""The last step: the report page and the email. It runs whatever else has failed."""
+"""The last step: the open items, the pages and the email. It runs whatever else has failed."""
 
-from dataclasses import replace
-from datetime import datetime
+import logging
+import time
+from functools import partial
+from pkgutil import resolve_name
 
+from forewarn.config.models import machine_of
 from forewarn.errors import ForewarnError
-from forewarn.hashing import short_hash
-from forewarn.notifications.smtp import send_waiting
+from forewarn.pipeline.graph import STEPS
 from forewarn.plant import Plant
-from forewarn.reporting.attachments import add_attachments
-from forewarn.reporting.builder import build_report, finding_key, summarise
-from forewarn.reporting.devices import fleet_of
-from forewarn.reporting.email import compose
+from forewarn.registry.mlflow_registry import Registry
+from forewarn.reporting.attachments import add_finding_charts, add_model_details
+from forewarn.reporting.builder import ReportBuilder
+from forewarn.reporting.delivery import DELIVERY, Delivery
+from forewarn.reporting.devices import DEVICES, Fleet, fleet_of
 from forewarn.reporting.nightly_report import NightlyReport
-from forewarn.reporting.rendering import render
-from forewarn.reporting.state import MachineReportState, ReportState
-from forewarn.results import RunState
-from forewarn.stores import commit, history_of
+from forewarn.reporting.open_items import OpenItem
+from forewarn.reporting.pages import write_pages, write_report_page
+from forewarn.reporting.state import ReportState
+from forewarn.results import Failure, Problem, RunState
+from forewarn.stores import commit
 from forewarn.summary import Summary
-from forewarn_edge.files import write_atomically
+
+logger = logging.getLogger(__name__)
 
 
 def run(plant: Plant, night: RunState, _: str) -> RunState:
-    """Write the report, and send the email."""
-    return RunState(summary=report(plant, night))
+    """Write the report and send the email. If the report cannot be stored, the email still goes out."""
+    delivery = Delivery(plant)
+    try:
+        with plant.lock("history"):
+            nightly = _report(plant, night, delivery)
+    except Exception as error:
+        if not isinstance(error, OSError | ForewarnError):
+            logger.exception("The report could not be made.")
+        nightly = _report_from_memory(plant, night, delivery, error)
+    return RunState(summary=_summary(nightly, delivery))
 
 
-def report(plant: Plant, night: RunState) -> Summary:
-    with plant.lock("history"):
+def _report(plant: Plant, night: RunState, delivery: Delivery) -> NightlyReport:
+    stored = reported = ReportState.of(plant)
+    known_ids = {item.id for item in stored.items}
+    if any(item.step == DELIVERY for item in reported.items):
+        delivery.send()  # first, so that tonight's mail can say whether mail is still down
+        reported = delivery.update_items(reported, time.time_ns())
+    fleet, device_problems = _devices(plant)
+    night = night.model_copy(update={"problems": night.problems + device_problems})
+    nightly, state = ReportBuilder(plant, night, reported, fleet, partial(_step_ran, night)).build()
+    is_new = state.report != reported.report
+    if is_new:
+        add_finding_charts(nightly)
+        add_model_details(plant, nightly, partial(_sensors_of, plant))
+        write_pages(plant.reports, nightly)
+        delivery.enqueue(nightly)
+        state.save(ReportState.path(plant))
+        stored = state
+    delivery.send()
+    state = delivery.update_items(state, time.time_ns())
+    nightly.items = state.items
+    if late := [item for item in state.items if item.step == DELIVERY and item.id not in known_ids]:
+        delivery.announce_own_items(nightly, late)
+    if state != stored:
+        state.save(ReportState.path(plant))
+        if is_new:
+            write_report_page(plant.reports, nightly)
+    commit(plant, f"Night of {state.date}")
+    return nightly
+
+
+def _report_from_memory(plant: Plant, night: RunState, delivery: Delivery, error: Exception) -> NightlyReport:
+    """Send the mail without a lock and without a write. The next night that can be stored reports it all again."""
+    cause = str(error) if isinstance(error, OSError | ForewarnError) else f"{type(error).__name__}: {error}"
+    message = f"Tonight's report could not be stored, so the plant page and `forewarn status` may be behind: {cause}"
+    if isinstance(error, OSError):
+        message += ". Check that the plant's disk has room, and that Forewarn may write to it."
+    failure = Failure(step="email", subject="", message=message)
+    night = night.model_copy(update={"failures": [*night.failures, failure]})
+    try:
         reported = ReportState.of(plant)
-        fleet, troubles = fleet_of(plant)
-        now = _once_told(plant, night, reported, troubles)
-        # The same inputs on the same day have been told already. An edited alias leaves no trace in them.
-        repeat = (now.date, now.state) == (reported.date, reported.state) and not (night.problems_of(None))
-        nightly = build_report(plant, night, reported, now.date, reported.report if repeat else now.report)
-        nightly.problems += troubles
-        for machine in nightly.machines:
-            machine.devices = [status for status in fleet.devices.values() if machine.name in status.machines]
-        summary = summarise(nightly)
-        if not repeat:
-            add_attachments(plant, nightly)
-            write_atomically(plant.reports / nightly.report, render("report.html", nightly=nightly).encode())
-            summary.mail = _post(plant, nightly)
-            for machine in nightly.machines:
-                now.machines[machine.name] = now.machine(machine.name).model_copy(update={"status": machine.status})
-            now.save(ReportState.path(plant))
-        if server := plant.config.email.smtp:
-            try:
-                summary.mail = send_waiting(plant.store / "unsent", server)
-            except ForewarnError as error:
-                summary.mail, summary.mail_error = [], str(error)
-        commit(plant, f"Night of {now.date}")
-        return summary
+    except (OSError, ForewarnError):
+        reported = ReportState()
+    nightly, _ = ReportBuilder(plant, night, reported, None, partial(_step_ran, night)).build()
+    nightly.folder = None
+    add_finding_charts(nightly)
+    delivery.send_from_memory(nightly)
+    return nightly
 
 
-def _once_told(plant: Plant, night: RunState, reported: ReportState, troubles: list[str]) -> ReportState:
-    machines = dict(reported.machines)
-    for name, validation in night.validated.items():
-        drift = night.drifts.get(name)
-        findings = list(map(finding_key, drift.findings)) if drift else reported.machine(name).findings
-        machines[name] = MachineReportState(rows=validation.rows, serial=validation.serial, findings=findings)
-    entries = {name: len(history_of(plant, name).entries) for name in plant.config.models}
-    problems = [troubles, *map(night.problems_of, plant.config.machines)]
-    state = short_hash(
-        night.snapshot,
-        night.until,
-        [(name, each.rows, each.serial, each.findings) for name, each in sorted(machines.items()) if each.serial],
-        entries,
-        problems,
-        sorted(map(str, night.failures)),
-    )
-    date = f"{datetime.now(plant.config.zone):%Y-%m-%d}"
-    report = f"{date}-{short_hash(state, reported.report)[:8]}/index.html"
-    snapshot = night.snapshot or reported.snapshot
-    return ReportState(date=date, state=state, report=report, snapshot=snapshot, machines=machines, entries=entries)
+def _summary(nightly: NightlyReport, delivery: Delivery) -> Summary:
+    return nightly.summary().model_copy(update={"mail": delivery.reached, "mail_error": delivery.error})
 
 
-def _post(plant: Plant, nightly: NightlyReport) -> list[str]:
-    """One mail to `to` on everything, and one to each set of `notify` addresses on their machines."""
-    email, machines = plant.config.email, plant.config.machines
-    audiences: dict[tuple[str, ...], list[str]] = {}
-    for address in dict.fromkeys(address for machine in machines.values() for address in machine.notify):
-        if address not in email.to:
-            audiences.setdefault(tuple(name for name in machines if address in machines[name].notify), []).append(
-                address
-            )
-    mails = [(nightly, email.to)] + [
-        (replace(nightly, problems=[], machines=[each for each in nightly.machines if each.name in names]), addresses)
-        for names, addresses in audiences.items()
-    ]
-    folder, paths = plant.store / "unsent" if email.smtp else plant.reports / "outbox", []
-    for place, (news, recipients) in enumerate(mails):
-        if email.when == "always" or not news.is_quiet:
-            paths.append(folder / f"{nightly.report.partition('/')[0]}{f'-{place}' if place else ''}.eml")
-            write_atomically(paths[-1], compose(news, email.sender, recipients).as_bytes())
-    return [path.relative_to(plant.root).as_posix() for path in paths]
+def _devices(plant: Plant) -> tuple[Fleet | None, list[Problem]]:
+    try:
+        return fleet_of(plant)
+    except ForewarnError as error:
+        return None, [Problem(step=DEVICES, kind="devices_unknown", message=str(error))]
+
+
+def _step_ran(night: RunState, item: OpenItem) -> bool:
+    """Whether the step that found an item ran to its end tonight, for the item's machine or model."""
+    needs_snapshot = {step.name for step in STEPS[:-1] if "snapshot" in step.needs}
+    if item.step in needs_snapshot and night.snapshot is None:
+        return False
+    for failure in night.failures:
+        if failure.step != item.step:
+            continue
+        if not failure.subject or item.machine is None:
+            return False
+        is_of_another_model = "." in failure.subject and "." in item.model and failure.subject != item.model
+        if machine_of(failure.subject) == item.machine and not is_of_another_model:
+            return False
+    return True
+
+
+def _sensors_of(plant: Plant, model: str, version: int, registry: Registry) -> list[str]:
+    kind = resolve_name(plant.config.model(model).detector.implementation)
+    return kind.bundle_type(registry.bundle(model, version)).sensors
