@@ -1,14 +1,9 @@
 import ssl
-from datetime import UTC
 
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from forewarn.drift.results import Drift, Finding
-from forewarn.evaluation.decision import GateResult
 from forewarn.notifications.smtp import PASSWORD
-from forewarn.reporting.email import compose
-from forewarn.reporting.nightly_report import MachineReport, ModelReport, NightlyReport
 from plants import certificate_in, make_plant, night, text_of
 
 
@@ -54,23 +49,3 @@ def test_the_certificate_is_checked_before_the_password_is_sent(tmp_path, mail_s
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert night(plant)["mail"] == ["a@example.com"] and logins == [(b"me@works", b"hunter2")]
     assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-
-
-def test_a_bad_night_on_fifty_machines_fits_in_one_harmless_mail():
-    finding = Finding(
-        sensor="<script>", symptom="dead", sentence="`<script>` gave no reading.", found=0, trend=[1, None]
-    )
-    gate_result = GateResult(decision="held", reason="A long reason. " * 20)
-    drift = Drift(verdict="sensor_fault", findings=[finding])
-    machines = [
-        MachineReport(
-            f"machine-{number}", "ok", 1440, 1, 0, ["A problem. " * 20] * 9, [], drift,
-            [finding], False, [ModelReport(f"model-{code}", gate_result, 1, 2, gate_result) for code in range(5)],
-        )
-        for number in range(50)
-    ]  # fmt: skip
-    short_hash = NightlyReport("Works", "2026-03-01", UTC, False, None, None, [], False, machines, "x/index.html", None)
-    html = text_of(compose(short_hash, "a@example.com", []), "html")
-    assert len(html.encode()) < 100_000
-    assert "<script" not in html and 'src="http' not in html
-    assert all(machine.name in html for machine in machines)

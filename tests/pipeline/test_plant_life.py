@@ -40,7 +40,7 @@ def night_with(plant, table):
     return night(plant)
 
 
-def assert_champion_works_and_nothing_is_news(plant):
+def assert_champion_works_and_nothing_is_open(plant):
     gate_result = history_of(plant, MODEL).last_night
     assert gate_result.metrics["champion" if gate_result.decision == "kept" else "challenger"].caught_interval[1] > 0.8
     assert outbox(plant)[-1]["Subject"].startswith("Nothing to do")
@@ -52,7 +52,7 @@ def test_a_renamed_sensor(plant):
     plant = make_plant(plant.root, {"c1": machine})
     night_with(plant, days(START, START + 1).rename(columns={"system_pressure": "header_pressure"}))
     assert exported(plant, "c1")["header_pressure"].notna().all()
-    assert_champion_works_and_nothing_is_news(plant)
+    assert_champion_works_and_nothing_is_open(plant)
 
 
 def test_a_replaced_sensor_with_an_offset(plant):
@@ -63,17 +63,17 @@ def test_a_replaced_sensor_with_an_offset(plant):
     }
     assert "inlet_flow" in str(outbox(plant)[-1]) and outbox(plant)[-1]["Subject"].startswith("Action needed")
     assert night_with(plant, table[DAY : 2 * DAY])["models"][MODEL]["decision"] == "held"
-    assert outbox(plant)[-1]["Subject"].startswith("Nothing to do")
+    assert outbox(plant)[-1]["Subject"].startswith("Action needed: sensor fault on c1")
     accept(plant, "c1")
     assert night_with(plant, table[2 * DAY :])["machines"]["c1"]["drift"]["verdict"] == "stable"
-    assert_champion_works_and_nothing_is_news(plant)
+    assert_champion_works_and_nothing_is_open(plant)
 
 
 def test_a_shutdown_of_two_weeks(plant):
     plant = make_plant(plant.root, {"c1": compressor_machine() | {"idle": {"from": f"{datetime.now(UTC):%Y-%m-%d}"}}})
     assert night(plant)["machines"]["c1"]["status"] == "idle"
     assert night_with(plant, days(START + 15, START + 17))["machines"]["c1"]["drift"]["verdict"] == "stable"
-    assert_champion_works_and_nothing_is_news(plant)
+    assert_champion_works_and_nothing_is_open(plant)
 
 
 def test_an_operator_who_prevents_half_the_events(plant):
@@ -90,7 +90,7 @@ def test_an_operator_who_prevents_half_the_events(plant):
     plant = make_plant(plant.root, {"c1": compressor_machine() | {"maintenance": {"url": "log.csv"}}})
     assert night_with(plant, table)["models"][MODEL]["decision"] == "kept"
     assert len(acted) > 15 and history_of(plant, MODEL).last_night.metrics["champion"].false_per_day < 3
-    assert_champion_works_and_nothing_is_news(plant)
+    assert_champion_works_and_nothing_is_open(plant)
 
 
 def test_a_verdict_is_versioned_with_the_data_and_shapes_the_labels(plant):

@@ -47,6 +47,14 @@ def acknowledge(
 
 
 @app.command()
+def drift(machine: Machine, plant: PlantFolder = HERE) -> None:
+    """Write Evidently's report on every sensor of a machine, as of the last snapshot."""
+    from forewarn.commands.drift_report import write_drift_report
+
+    say(f"Report: {write_drift_report(open_plant(plant), machine)}")
+
+
+@app.command()
 def accept(machine: Machine, plant: PlantFolder = HERE) -> None:
     """Take a machine's reported change as the new normal."""
     from forewarn.commands.accept import accept

@@ -7,46 +7,47 @@ from functools import cached_property
 import numpy as np
 
 from forewarn.drift.daily_windows import Day
-from forewarn.drift.residuals import out_of_step
-from forewarn.drift.results import Symptom
-from forewarn.drift.sensor_faults import silent_or_frozen
+from forewarn.drift.residuals import Departure, out_of_step
+from forewarn.drift.results import Finding, SensorCheck, Symptom
+from forewarn.drift.set_points import is_set_point, mostly_rests
+from forewarn.drift.traces import change_point, trace_of
 from forewarn_edge.grid import Floats
 
-LEAST_DISTANCE = 0.5
-"""In deviations."""
+MIN_THRESHOLD = 0.5
+"""In standard deviations."""
 CREEP_DAYS = 7
 _LEVELS = (np.arange(200) + 0.5) / 200
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The last day against the reference days. A `place` is a sensor's position in `sensors`."""
+
     sensors: list[str]
     days: Sequence[Day]
     """All that are known, ending with today."""
     reference: Sequence[Day]
     normal_since: int
+    broken: Collection[str] = ()
+    """Dead or stuck sensors. They are left out."""
+
+    @cached_property
+    def set_points(self) -> list[str]:
+        """The identifiers and set points, judged on the reference days."""
+        return [sensor for sensor in self.sensors if is_set_point(self._reference_readings(sensor))]
 
     @cached_property
     def comparable(self) -> list[int]:
-        """The sensors that vary, and have readings today and on most reference days."""
+        """The measurements that vary, and have readings today and on most reference days."""
         counts = np.array([np.count_nonzero(~np.isnan(day.sample), axis=0) for day in [*self.reference, self.days[-1]]])
-        return np.flatnonzero(
-            (self._scale[1] > 0) & (counts[-1] >= 10) & (np.mean(counts >= 10, axis=0) > 0.5)
-        ).tolist()
+        usable = (self._scale[1] > 0) & (counts[-1] >= 10) & (np.mean(counts >= 10, axis=0) > 0.5)
+        left_out = {*self.set_points, *self.broken}
+        return [place for place in np.flatnonzero(usable).tolist() if self.sensors[place] not in left_out]
 
     @cached_property
-    def profiles(self) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        """Each sensor's distribution over the reference and over today, as evenly spaced quantiles."""
-        reference, today = (
-            {self.sensors[place]: _profile(sample[:, place]) for place in self.comparable}
-            for sample in (self._pooled, self.days[-1].sample)
-        )
-        return reference, today
-
-    @property
-    def today(self) -> dict[str, Floats]:
-        """In time order."""
-        return {self.sensors[place]: self.days[-1].sample[:, place] for place in self.comparable}
+    def distances(self) -> dict[str, float]:
+        """How far each comparable sensor's distribution lies from that of the reference."""
+        return {self.sensors[place]: self._distance(place, self.days[-1]) for place in self.comparable}
 
     @cached_property
     def thresholds(self) -> dict[str, float]:
@@ -54,54 +55,94 @@ class Comparison:
         margin = 2 * max(1, np.sqrt(14 / len(self.reference)))
         thresholds = {}
         for place in self.comparable:
-            reference = self.profiles[0][self.sensors[place]]
-            furthest = max(distance(reference, _profile(day.sample[:, place])) for day in self.reference)
-            thresholds[self.sensors[place]] = max(LEAST_DISTANCE, margin * furthest)
+            furthest = max(self._distance(place, day) for day in self.reference)
+            thresholds[self.sensors[place]] = float(max(MIN_THRESHOLD, margin * furthest))
         return thresholds
 
-    def outages(self) -> Iterator[tuple[str, Symptom, str]]:
-        for sensor in self.sensors:
-            if fault := silent_or_frozen(sensor, self.days[-1], self.reference):
-                yield sensor, *fault
+    def checks(self) -> list[SensorCheck]:
+        """The usual median and today's, for each comparable sensor."""
+        today = self.days[-1].median
+        return [SensorCheck(sensor=self.sensors[at], usual=self._usual(at), today=today[at]) for at in self.comparable]
 
-    def changes(self, drifted: Collection[str], broken: Collection[str]) -> Iterator[tuple[str, Symptom, str]]:
-        """`drifted` are the sensors past their thresholds; the `broken` are left out."""
-        working = [place for place in self.comparable if self.sensors[place] not in broken]
+    def depends_on_the_job(self, sensor: str) -> bool:
+        """Whether a sensor mostly rests, on a machine that changes jobs. Where it rests then says little."""
+        has_jobs = any(len(np.unique(self._pooled[:, self.sensors.index(name)])) > 2 for name in self.set_points)
+        return has_jobs and mostly_rests(self._reference_readings(sensor))
+
+    def findings(self, drifted: Collection[str]) -> Iterator[Finding]:
+        """What is unusual today. `drifted` are the sensors whose distributions are past their thresholds."""
         today, yesterday, *past = (self._standard(day) for day in [self.days[-1], self.days[-2], *self.reference])
-        departures = out_of_step(today, yesterday, past, working)
-        alone = len(departures) <= max(2, len(working) // 10)  # sensors do not fail in crowds
-        for place in working:
-            sensor, departure = self.sensors[place], departures.get(place)
-            level = f"{self.days[-1].median[place]:.4g}, against a usual {np.nanmedian(self._pooled[:, place]):.4g}"
-            moved = self._unlike_any_day(place) and (sensor in drifted or departure is not None)
-            if sensor in drifted and alone and self._in_another_unit(place):
-                yield sensor, "rescaled", f"reads around {level}, as if its unit or range had changed"
-            elif departure and departure.follows and alone and departure.sudden:
-                way = f"{abs(departure.size) * self._scale[1][place]:.3g} {'high' if departure.size > 0 else 'low'}"
-                yield sensor, "out_of_step", f"reads about {way} for what the other sensors show"
-            elif (departure and departure.follows and alone) or (not moved and self._creeps(place)):
-                yield sensor, "creeping", f"has crept to around {level}"
-            elif moved:
-                yield sensor, "shifted", f"has moved to around {level}"
+        departures = out_of_step(today, yesterday, past, self.comparable)
+        alone = len(departures) <= max(2, len(self.comparable) // 10)  # sensors do not fail in crowds
+        for place in self.comparable:
+            departure, is_drifted = departures.get(place), self.sensors[place] in drifted
+            if symptom := self._symptom(place, is_drifted, departure, alone):
+                yield self._finding(place, symptom, departure if departure and departure.follows else None)
+
+    def _symptom(self, place: int, is_drifted: bool, departure: Departure | None, alone: bool) -> Symptom | None:
+        if is_drifted and alone and self._in_another_unit(place):
+            return "rescaled"
+        if departure and departure.follows and alone and not self.depends_on_the_job(self.sensors[place]):
+            return "out_of_step" if departure.sudden else "creeping"
+        if (is_drifted or departure) and self._unlike_any_day(place):
+            return "shifted"
+        return "creeping" if self._creeps(place) else None
+
+    def _finding(self, place: int, symptom: Symptom, departure: Departure | None) -> Finding:
+        sensor, deviation = self.sensors[place], self._scale[1][place]
+        times = np.concatenate([day.sample_times for day in self.days])
+        values = np.concatenate([day.sample[:, place] for day in self.days])
+        evidence, expected = values, None
+        level = f"{self.days[-1].median[place]:.4g}, against a usual {self._usual(place):.4g}"
+        what = f"has {'crept' if symptom == 'creeping' else 'moved'} to around {level}"
+        if symptom == "rescaled":
+            what = f"reads around {level}, as if its unit or range had changed"
+        elif departure and symptom != "shifted":
+            residuals = np.concatenate([self._standard(day) @ departure.weights for day in self.days]) * deviation
+            evidence, expected = np.abs(residuals), values - residuals
+            amount = f"{abs(departure.size) * deviation:.3g} {'high' if departure.size > 0 else 'low'}"
+            what = (
+                f"{'has crept to' if symptom == 'creeping' else 'reads'} about {amount} for what the other sensors show"
+            )
+        # A sudden change began after the reference, or on its last day. Creep may have begun long before.
+        earliest = self.normal_since if symptom == "creeping" else self.reference[-1].sample_times[0]
+        searched = times >= min(earliest, self.days[-2].end)
+        since = change_point(times[searched], evidence[searched])
+        normal = self._pooled[:, place]
+        if symptom == "creeping":
+            normal = values[searched & (times < since)]
+        trace = trace_of(times, values, since, normal, expected)
+        return Finding(
+            sensor=sensor,
+            symptom=symptom,
+            sentence=f"`{sensor}` {what}.",
+            found=self.days[-1].end,
+            since=since,
+            trace=trace,
+        )
 
     def _unlike_any_day(self, place: int) -> bool:
-        """A sensor that mostly rests has so small a deviation that one busy hour is a great distance."""
+        """Whether today's median is unlike any reference day's.
+
+        Distance alone is not enough: a sensor that mostly rests deviates so little that one busy hour is far off.
+        """
         medians = np.array([day.median[place] for day in self.reference])
         low, high = np.nanmin(medians), np.nanmax(medians)
         margin = max((high - low) / 4, self._scale[1][place] / 2)
         return not low - margin <= self.days[-1].median[place] <= high + margin
 
     def _in_another_unit(self, place: int) -> bool:
-        """Far from all that it has read, or of another size than on any day of a sensor that keeps its size."""
-        reference, today = self._pooled[:, place], self.profiles[1][self.sensors[place]]
+        """Whether a sensor that keeps its size is far from all that it has read, or four times off that size."""
+        reference, today = self._pooled[:, place], _quantiles(self.days[-1].sample[:, place])
         low, high = np.nanmin(reference), np.nanmax(reference)
         far = np.mean((today < 2 * low - high) | (today > 2 * high - low)) > 0.1
-        sizes = np.array([np.abs(np.nan_to_num(day.sample[:, place])).mean() for day in self.reference])
+        days = [day for day in self.reference if not np.isnan(day.median[place])]
+        sizes = np.array([np.nanmean(np.abs(day.sample[:, place])) for day in days])
         steady = sizes.max() < 5 * sizes.min()
         return bool(steady and (far or not sizes.min() / 4 < np.abs(today).mean() < sizes.max() * 4))
 
     def _creeps(self, place: int) -> bool:
-        """The reference moves on each night and would follow a slow change, so look back to the oldest days."""
+        """Whether the last week lies clear of the oldest two. The reference itself would follow a slow change."""
         days = [day for day in self.days if day.end >= self.normal_since]
         if len(days) < 3 * CREEP_DAYS:
             return False
@@ -113,6 +154,21 @@ class Comparison:
         moved = abs(np.median(now) - np.median(then)) > max(1.5 * spread, 3 * then.std())
         return bool(moved and (now.min() > then.max() or now.max() < then.min()))
 
+    def _usual(self, place: int) -> float:
+        return float(np.nanmedian(self._pooled[:, place]))
+
+    def _reference_readings(self, sensor: str) -> Floats:
+        return np.concatenate([day.readings(sensor) for day in self.reference])
+
+    def _distance(self, place: int, day: Day) -> float:
+        """Evidently's normed Wasserstein distance, which between equally many quantiles is a plain mean."""
+        reference, current = self._reference_quantiles[place], _quantiles(day.sample[:, place])
+        return float(np.abs(current - reference).mean() / max(self._scale[1][place], 0.001)) if len(current) else 0
+
+    @cached_property
+    def _reference_quantiles(self) -> dict[int, Floats]:
+        return {place: _quantiles(self._pooled[:, place]) for place in self.comparable}
+
     def _standard(self, day: Day) -> Floats:
         mean, deviation = self._scale
         return np.nan_to_num((day.sample - mean) / np.where(deviation > 0, deviation, 1))
@@ -123,15 +179,11 @@ class Comparison:
 
     @cached_property
     def _scale(self) -> tuple[Floats, Floats]:
+        """Each sensor's mean and standard deviation over the reference."""
         pooled = np.ma.masked_invalid(self._pooled)
         return pooled.mean(axis=0).filled(0), pooled.std(axis=0).filled(0)
 
 
-def distance(reference: Floats, current: Floats) -> float:
-    """Evidently's normed Wasserstein distance, which for two profiles is a plain mean."""
-    return float(np.abs(current - reference).mean() / max(reference.std(), 0.001)) if len(current) else 0
-
-
-def _profile(values: Floats) -> Floats:
+def _quantiles(values: Floats) -> Floats:
     known = np.sort(values[~np.isnan(values)])
     return known[(_LEVELS * len(known)).astype(int)] if len(known) else known

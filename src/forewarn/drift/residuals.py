@@ -25,31 +25,37 @@ class Relations:
     weights: Floats
     """A row times this is each sensor's departure from what the others say."""
     unexplained: Floats
+    """The share of each sensor's variance that the others do not explain."""
 
     @classmethod
     def fit(cls, covariance: Floats, sensors: list[int]) -> "Relations":
+        """Ridge regression of each of the `sensors`, given by position, on the others."""
         own = covariance[np.ix_(sensors, sensors)]
         precision = np.linalg.inv(own + _RIDGE * np.eye(len(sensors)))
         weights = precision / precision.diagonal()
         return cls(sensors, weights, np.einsum("ij,ik,kj->j", weights, own, weights, optimize=True))
 
     def departures(self, day: Floats) -> tuple[Floats, Floats]:
-        """The mean and the root mean square, by sensor."""
+        """The mean and the root mean square of a day's residuals, by sensor."""
         residuals = day[:, self.sensors] @ self.weights
         return residuals.mean(axis=0), np.sqrt(np.square(residuals).mean(axis=0))
 
 
 @dataclass(frozen=True)
 class Departure:
+    """How one sensor differs today from what the others predict."""
+
     size: float
     """In deviations of the sensor; negative if it reads low."""
     sudden: bool
     follows: bool
     """Whether it used to follow the others closely, on every day. If not, it may simply have changed."""
+    weights: Floats
+    """A standardised row of all sensors times this is the sensor's residual."""
 
 
 def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensors: list[int]) -> dict[int, Departure]:
-    """Days are standardised samples without missing values.
+    """The sensors that depart from the others today, by position. Days are standardised samples without gaps.
 
     A bad sensor spoils what the others are compared with, so the worst is named and set aside, in turn.
     """
@@ -74,7 +80,9 @@ def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensor
         before = relations.departures(yesterday)[1][worst]
         size = float(np.copysign(spread[worst], mean[worst]))
         follows = relations.unexplained[worst] < 1 - FOLLOWS and usual_spread[worst] < MIN_RESIDUAL
-        named[left[worst]] = Departure(size, sudden=bool(spread[worst] > 1.6 * before), follows=bool(follows))
+        weights = np.zeros(today.shape[1])
+        weights[left] = relations.weights[:, worst]
+        named[left[worst]] = Departure(size, bool(spread[worst] > 1.6 * before), bool(follows), weights)
     return named
 
 

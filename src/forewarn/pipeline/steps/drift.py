@@ -1,22 +1,33 @@
 """The drift step, for one machine."""
 
+import logging
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
-from forewarn.data.machine_data import load_machine_data
+from forewarn.config import Machine
+from forewarn.data.machine_data import MachineData, load_machine_data, running_rule
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.protocol import kind_of
 from forewarn.drift.comparison import Comparison
-from forewarn.drift.evidently_report import drifted_sensors
-from forewarn.drift.monitor import LOOK_BACK, DriftMonitor
+from forewarn.drift.evidently_report import drifted_sensors, evidently_page
+from forewarn.drift.monitor import DriftMonitor, Observation
 from forewarn.drift.results import Drift
 from forewarn.hashing import short_hash
 from forewarn.pipeline.steps.snapshot import tonights_snapshot
 from forewarn.plant import Plant
 from forewarn.results import RunState
 from forewarn.stores import drift_path
-from forewarn.times import to_datetime, to_timestamp_ns
+from forewarn.times import DAY, to_datetime, to_timestamp_ns
+from forewarn_edge.cleaning import name_key
 from forewarn_edge.files import write_atomically
 from forewarn_edge.grid import Mask, SensorFrame
+
+logger = logging.getLogger(__name__)
+THINNED_DAYS = 8
+THINNED_ROWS = 20_000
+"""A machine that works in cycles sends millions of rows a day. So many of each of so many days show an outage."""
 
 
 def run(plant: Plant, night: RunState, machine: str) -> RunState:
@@ -26,42 +37,98 @@ def run(plant: Plant, night: RunState, machine: str) -> RunState:
 
 
 def check_drift(plant: Plant, name: str, snapshot: Snapshot) -> Drift:
-    machine = plant.config.machine(name)
+    """Judge a machine's last day and store the result. If nothing is new, the stored result is returned."""
+    settings = plant.config.machine(name).model_dump(include={"running_when", "learn_since"})
+    inputs_hash = short_hash(snapshot.inputs_hash(name), settings)
     with plant.lock(f"drift {name}"):
         monitor = DriftMonitor.load(drift_path(plant, name))
-        inputs_hash = short_hash(
-            snapshot.inputs_hash(name), machine.model_dump(include={"running_when", "learn_since"})
-        )
         if monitor.inputs_hash == inputs_hash:
             return monitor.drift
-        newest = snapshot.newest(name)
-        report = plant.reports / "drift" / name / f"{to_datetime(newest):%Y-%m-%d}.html"
-        written = []
-
-        def drifted(comparison: Comparison) -> list[str]:
-            sensors, html = drifted_sensors(comparison.profiles[0], comparison.today, comparison.thresholds)
-            write_atomically(report, html.encode())
-            written.append(report.relative_to(plant.reports).as_posix())
-            return sensors
-
-        overhaul = to_timestamp_ns(machine.learn_since, plant.config.zone) if machine.learn_since else 0
-        rows, running = _watched(plant, name, snapshot, since=min(newest, max(newest - LOOK_BACK, overhaul)))
-        if len(rows):
-            monitor.observe(rows, running, drifted)
-        monitor.inputs_hash, monitor.drift.report = inputs_hash, next(iter(written), None)
+        before = monitor.drift.model_copy()
+        comparison = observe(plant, name, snapshot, monitor)
+        monitor.inputs_hash = inputs_hash
+        monitor.drift.report = _evidently_report(plant, name, comparison, monitor, before)
         monitor.save(drift_path(plant, name))
         return monitor.drift
 
 
-def _watched(plant: Plant, name: str, snapshot: Snapshot, since: int) -> tuple[SensorFrame, Mask]:
-    """The rows to judge: a machine that works in cycles is judged by them."""
+def observe(plant: Plant, name: str, snapshot: Snapshot, monitor: DriftMonitor) -> Comparison | None:
+    """Show the monitor a machine's rows. Nothing is stored."""
+    machine, newest = plant.config.machine(name), snapshot.newest(name)
+    since = monitor.needs_rows_since(newest)
+    if machine.learn_since:
+        overhaul = to_timestamp_ns(machine.learn_since, plant.config.zone)
+        since = min(newest, max(since, overhaul))
+        monitor.forget_changes_before(overhaul)
+    monitor.forget_sensors(partial(_has_left_config, machine))
     kinds = [kind_of(model, snapshot) for model in plant.config.models_of(name)]
     if kinds and all(kind.has_drift_signals for kind in kinds):
-        rows = kinds[0].drift_signals(since)
-        return rows, np.ones(len(rows), bool)
-    machine_data = load_machine_data(snapshot, name, plant.config.machine(name), since)
-    rule = machine_data.running_when
-    # A machine whose `running_when` sensor has died would otherwise pass for stopped.
-    return machine_data.rows, machine_data.running | np.isnan(
-        machine_data.rows.held(rule.sensor)
-    ) if rule else machine_data.running
+        observation = Observation(*_thinned(snapshot, name, machine, since), partial(kinds[0].drift_signals, since))
+    else:
+        data = load_machine_data(snapshot, name, machine, since)
+        observation = Observation(data.rows, _may_be_running(data))
+    return monitor.observe(observation, drifted_sensors) if len(observation.readings) else None
+
+
+def _has_left_config(machine: Machine, sensor: str) -> bool:
+    return (
+        name_key(sensor) in map(name_key, [*machine.ignore, *machine.label_columns])
+        or machine.spelled(sensor) != sensor
+    )
+
+
+def _may_be_running(data: MachineData) -> Mask:
+    """A machine whose `running_when` sensor has died must not pass for stopped."""
+    rule = running_rule(data.machine)
+    if rule is None:
+        return data.running
+    if rule.sensor not in data.rows.sensors:
+        return np.ones(len(data.rows), bool)
+    return data.running | np.isnan(data.rows.held(rule.sensor))
+
+
+def _thinned(snapshot: Snapshot, name: str, machine: Machine, since: int) -> tuple[SensorFrame, Mask]:
+    """Evenly spaced rows of the last days that have any, and whether the machine ran in each."""
+    days: list[SensorFrame] = []
+    running = np.empty(0, bool)
+    for end in range(snapshot.newest(name), max(since, snapshot.oldest(name)) - 1, -DAY):
+        data = load_machine_data(replace(snapshot, until=end + 1), name, machine, end + 1 - DAY)
+        if rows := data.rows:
+            stride = 1 + len(rows) // THINNED_ROWS
+            at = np.arange((len(rows) - 1) % stride, len(rows), stride)  # it ends with the newest row
+            sensors = {sensor: values[at] for sensor, values in rows.sensors.items()}
+            days.insert(0, replace(rows, steps=rows.steps[at], sensors=sensors))
+            running = np.concatenate([_may_be_running(data)[at], running])
+        if len(days) == THINNED_DAYS:
+            break
+    return _joined(days, machine), running
+
+
+def _joined(days: list[SensorFrame], machine: Machine) -> SensorFrame:
+    """Days as one frame. A sensor that has no column on a day has missing readings there."""
+    sensors = {}
+    for sensor in dict.fromkeys(sensor for day in days for sensor in day.sensors):
+        columns = [day.sensors.get(sensor, np.full(len(day), np.nan, np.float32)) for day in days]
+        sensors[sensor] = np.concatenate(columns)
+    steps = np.concatenate([np.empty(0, np.int64), *(day.steps for day in days)])
+    return SensorFrame(steps, sensors, machine.step, machine.stale_steps)
+
+
+def _evidently_report(
+    plant: Plant, name: str, comparison: Comparison | None, monitor: DriftMonitor, before: Drift
+) -> str | None:
+    """The path of Evidently's page on the findings. It is large, so it is written only when they have changed."""
+    findings = monitor.drift.findings
+    if not findings:
+        return None
+    if {(each.sensor, each.symptom) for each in findings} == {(each.sensor, each.symptom) for each in before.findings}:
+        return before.report
+    path = f"drift/{name}/{to_datetime(monitor.newest):%Y-%m-%d}.html"
+    try:
+        if comparison is None or (page := evidently_page(comparison, findings)) is None:
+            return None
+        write_atomically(plant.reports / path, page.encode())
+    except Exception:  # the findings matter more than this page
+        logger.exception("Evidently's report on %s could not be made.", name)
+        return None
+    return path
