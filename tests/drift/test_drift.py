@@ -53,6 +53,10 @@ def test_healthy_nights_are_stable():
     assert {drift.verdict for drift in nights(simulated(40), range(10, 40, 2))} == {"stable"}
 
 
+def test_the_first_weekends_of_a_young_plant_are_no_drift():
+    assert [drift.findings for drift in nights(simulated(40), range(6, 17))] == [[]] * 11
+
+
 def test_among_hundreds_of_healthy_sensors_none_is_called_faulty():
     others = [simulated(11, seed).drop(columns="timestamp").add_suffix(f"_{seed}") for seed in range(1, 10)]
     assert "sensor_fault" not in {

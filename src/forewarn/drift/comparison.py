@@ -64,10 +64,13 @@ class Comparison:
         today = self.days[-1].median
         return [SensorCheck(sensor=self.sensors[at], usual=self._usual(at), today=today[at]) for at in self.comparable]
 
-    def depends_on_the_job(self, sensor: str) -> bool:
-        """Whether a sensor mostly rests, on a machine that changes jobs. Where it rests then says little."""
-        has_jobs = any(len(np.unique(self._pooled[:, self.sensors.index(name)])) > 2 for name in self.set_points)
-        return has_jobs and mostly_rests(self._reference_readings(sensor))
+    def may_pass(self, finding: Finding) -> bool:
+        """Whether a finding could well be one job, or a kind of day that a short reference has not met yet."""
+        if self._depends_on_the_job(finding.sensor):
+            return True
+        is_slight = self.distances[finding.sensor] < 1.5 * self.thresholds[finding.sensor]
+        weeks = len(self.reference) // 7
+        return finding.symptom == "shifted" and (weeks == 0 or (weeks < 3 and is_slight))
 
     def findings(self, drifted: Collection[str]) -> Iterator[Finding]:
         """What is unusual today. `drifted` are the sensors whose distributions are past their thresholds."""
@@ -82,7 +85,7 @@ class Comparison:
     def _symptom(self, place: int, is_drifted: bool, departure: Departure | None, alone: bool) -> Symptom | None:
         if is_drifted and alone and self._in_another_unit(place):
             return "rescaled"
-        if departure and departure.follows and alone and not self.depends_on_the_job(self.sensors[place]):
+        if departure and departure.follows and alone and not self._depends_on_the_job(self.sensors[place]):
             return "out_of_step" if departure.sudden else "creeping"
         if (is_drifted or departure) and self._unlike_any_day(place):
             return "shifted"
@@ -120,6 +123,11 @@ class Comparison:
             since=since,
             trace=trace,
         )
+
+    def _depends_on_the_job(self, sensor: str) -> bool:
+        """Whether a sensor mostly rests, on a machine that changes jobs. Where it rests then says little."""
+        has_jobs = any(len(np.unique(self._pooled[:, self.sensors.index(name)])) > 2 for name in self.set_points)
+        return has_jobs and mostly_rests(self._reference_readings(sensor))
 
     def _unlike_any_day(self, place: int) -> bool:
         """Whether today's median is unlike any reference day's.

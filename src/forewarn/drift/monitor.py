@@ -26,7 +26,7 @@ PROMOTION_HOLD = 5 * DAY
 FINDING_TTL = 14 * DAY
 """After this long, a change that is no sensor fault is taken as normal."""
 CONFIRM_AFTER = 3 * DAY // 2
-"""A change that may be just one job is reported on its third night."""
+"""A change that may be just one job, or one unusual day, is reported on its third night."""
 
 DriftTest = Callable[[Comparison], Collection[str]]
 """Names the sensors whose distributions are past their thresholds."""
@@ -150,7 +150,7 @@ class DriftMonitor(DriftState):
         for finding in comparison.findings(drifted):
             finding = _continued(finding, standing.get(finding.sensor) or suspected.get(finding.sensor))
             is_young = finding.sensor not in standing and self.newest - finding.found < CONFIRM_AFTER
-            if is_young and not finding.is_fault and comparison.depends_on_the_job(finding.sensor):
+            if is_young and comparison.may_pass(finding):
                 self.unconfirmed.append(finding.model_copy(update={"trace": None}))
             else:
                 findings[finding.sensor] = finding

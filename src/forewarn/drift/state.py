@@ -29,7 +29,7 @@ class DriftState(VersionedDocument):
     """The time of the newest row that was judged."""
     drift: Drift = Drift(verdict="too_little_data")
     unconfirmed: list[Finding] = []
-    """Changes that may be just one job. They are reported if they last."""
+    """Changes that may be just one job, or one unusual day. They are reported if they last."""
     accepted_outages: list[Finding] = []
     """Dead or stuck sensors that a person has accepted. They are watched again once they recover."""
     past_faults: list[PastFault] = []
