@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
 from forewarn.airflow.connections import export_credentials, export_webhook_urls
+from forewarn.airflow.task_log import log_lines
 from forewarn.config import Config
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.gc_tuning import tune_gc
@@ -48,18 +48,6 @@ def run_task(step: Step, folder: Path, subject: str, ti: Any, until: str | None)
     if result.summary and result.summary.failed:
         raise AirflowFailException("The email is out, but part of the night failed.")
     return _push_training_specs(plant.config, result, ti) if result.snapshot else None
-
-
-def log_lines(result: RunState) -> Iterator[str]:
-    """What a task logs of its result: what its step found wrong or, for the last task, every open item."""
-    lines = [f"Problem: {problem.machine or 'The plant'}: {problem}" for problem in result.problems]
-    for machine, drift in result.drifts.items():
-        lines += [f"Problem: {machine}: {finding.sentence}" for finding in drift.findings]
-    for model, gate_result in result.gate_results.items():
-        lines += [f"Problem: {model}: {alert}" for alert in gate_result.alerts]
-    if result.summary:
-        lines += [f"Open item: {item}" for item in result.summary.open] or ["No item is open."]
-    return (" ".join(line.split()) for line in lines)  # a file's text must not start a log line of its own
 
 
 def _push_result(result: RunState, ti: Any) -> None:
