@@ -20,6 +20,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """In CI, a test that skips for a missing program or data set fails. Skips inside libraries' own checks may stay."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and "site-packages" not in str(report.longrepr[0]):
+        report.outcome, report.longrepr = "failed", f"This test may not skip in CI. {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "FOREWARN_DATA" not in os.environ:

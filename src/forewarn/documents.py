@@ -1,4 +1,4 @@
-"""Stored documents, and names for files."""
+"""JSON documents that Forewarn stores, each with a format version."""
 
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,7 @@ class VersionedDocument(StoredModel):
 
     @classmethod
     def parse(cls, content: str | bytes, origin: object) -> Self:
+        """The document in some JSON. `origin` names it in the error if it is damaged or too new."""
         try:
             return cls.model_validate_json(content)
         except ValidationError as error:
@@ -28,4 +29,5 @@ class VersionedDocument(StoredModel):
         return cls.parse(path.read_bytes(), path) if path.exists() else cls()
 
     def save(self, path: Path) -> None:
+        """Write the document, whole or not at all."""
         write_atomically(path, self.model_dump_json(indent=1).encode())

@@ -20,6 +20,10 @@ class BadFile(ForewarnError):
         self.line = line
 
 
+class AmbiguousValue(BadFile):
+    """A date or number can be read in two ways. A later part of the file may still show which is meant."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence with the closest known word, or else the choices."""
     choices = {choice.casefold(): choice for choice in known}

@@ -3,10 +3,12 @@
 import hashlib
 import json
 
+SHORT_LENGTH = 24
+
 
 def short_hash(*parts: object) -> str:
-    """A short name for bytes, or for anything that JSON can spell."""
+    """A short hash of bytes, or of anything that can be written as JSON."""
     content = hashlib.sha256()
     for part in parts:
         content.update(part if isinstance(part, bytes) else json.dumps(part, default=str).encode())
-    return content.hexdigest()[:24]
+    return content.hexdigest()[:SHORT_LENGTH]

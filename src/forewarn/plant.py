@@ -16,6 +16,8 @@ from forewarn.telemetry import disable_telemetry
 
 @dataclass(frozen=True)
 class Plant:
+    """A plant's folder, and its config."""
+
     root: Path
     config: Config
 
@@ -24,6 +26,7 @@ class Plant:
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
+        """The plant in a folder. Raises UsageError if its config is missing or wrong."""
         return cls(Path(folder).resolve(), load_config(Path(folder) / CONFIG))
 
     @property
@@ -50,6 +53,7 @@ class Plant:
 
     @property
     def own_folders(self) -> tuple[Path, ...]:
+        """The folders that Forewarn writes, and never reads as a source."""
         return self.store, self.reports, self.releases
 
     def prepare(self) -> None:
@@ -60,13 +64,13 @@ class Plant:
                 (folder / ".gitignore").write_text("*\n")
 
     def lock(self, name: str) -> BaseFileLock:
-        """Makes its holder the single writer of something. A process that dies lets go of it."""
+        """A lock that makes its holder the only writer of something. A process that dies releases it."""
         self.prepare()
         return FileLock(self.store / "locks" / file_name(name), is_singleton=True)
 
     @contextmanager
     def using_clean_data(self, alone: bool = False) -> Iterator[None]:
-        """Machines rebuild their own clean data side by side, but none does while it is being snapshotted."""
+        """A shared lock for rebuilding clean tables or, with `alone`, the exclusive lock for a snapshot of them."""
         self.prepare()
         (folder := self.store / "locks").mkdir(exist_ok=True)
         lock = ReadWriteLock(folder / "clean.db", is_singleton=False)

@@ -73,6 +73,7 @@ class RunState(BaseModel):
     validated: dict[str, ValidationResult] = {}
     snapshot: str | None = None
     training_contexts: dict[str, TrainingContext] = {}
+    models_to_train: list[str] = []
     drifts: dict[str, Drift] = {}
     gate_results: dict[str, GateResult] = {}
     release: int | None = None
@@ -88,6 +89,7 @@ class RunState(BaseModel):
         self.ingested |= other.ingested
         self.validated |= other.validated
         self.training_contexts |= other.training_contexts
+        self.models_to_train += other.models_to_train
         self.drifts |= other.drifts
         self.gate_results |= other.gate_results
         self.problems += other.problems
@@ -97,6 +99,10 @@ class RunState(BaseModel):
         self.release = other.release or self.release
         self.summary = other.summary or self.summary
         return self
+
+    def has_failed(self, step: str) -> bool:
+        """Whether a step has failed tonight."""
+        return any(failure.step == step for failure in self.failures)
 
     def problems_of(self, machine: str | None) -> list[str]:
         """The problems of a machine, or of the whole plant, as sentences."""

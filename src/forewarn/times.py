@@ -20,6 +20,7 @@ _UNITS = {
 
 
 def parse_duration(text: str) -> timedelta:
+    """A duration written like `10ms` or `2h`. Raises ValueError."""
     if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower()):
         for unit, names in _UNITS.items():
             if match[2] in names and 0 < float(match[1]) <= timedelta(days=36_500) / unit:
@@ -36,6 +37,7 @@ def format_duration(span: int) -> str:
 
 
 def nanoseconds(span: timedelta) -> int:
+    """A duration in nanoseconds."""
     return span // timedelta(microseconds=1) * 1000
 
 
@@ -45,6 +47,7 @@ def to_timestamp_ns(time: datetime, zone: tzinfo) -> int:
 
 
 def parse_time(text: str, zone: tzinfo) -> int:
+    """A time that a user typed, in nanoseconds since 1970. Without an offset it is read in `zone`."""
     try:
         time = datetime.fromisoformat(text.strip())
     except ValueError:
@@ -55,4 +58,10 @@ def parse_time(text: str, zone: tzinfo) -> int:
 
 
 def to_datetime(time: int) -> datetime:
+    """Nanoseconds since 1970 as a time in UTC."""
     return EPOCH + timedelta(microseconds=int(time) // 1000)
+
+
+def format_time(time: int, zone: tzinfo) -> str:
+    """Nanoseconds since 1970 as a local time, to the minute."""
+    return f"{to_datetime(time).astimezone(zone):%Y-%m-%d %H:%M}"

@@ -58,8 +58,8 @@ def test_times_are_stored_in_utc_and_rounded_up(plant):
 def test_only_new_or_changed_files_are_read(plant, monkeypatch):
     write(plant, "a.csv", "2026-03-01", [1, 2])
     first = intake(plant).snapshot
-    read, original = [], Location.read
-    monkeypatch.setattr(Location, "read", lambda self, file: read.append(file.name) or original(self, file))
+    read, original = [], Location.open
+    monkeypatch.setattr(Location, "open", lambda self, file: read.append(file.name) or original(self, file))
     assert intake(plant).snapshot == first
     write(plant, "b.csv", "2026-03-02", [3])
     assert intake(plant).snapshot != first
@@ -97,13 +97,14 @@ def test_where_files_overlap_the_later_one_wins(plant):
 @pytest.mark.parametrize(
     ("start", "values", "expected"),
     [
-        ("2026-03-01 00:00", [1, 20], [1, 20]),
+        ("2026-03-01 00:00", [1, 20, 3], [1, 20, 3]),
+        ("2026-03-01 00:00", [1, 20], [1, 20, 3]),
         ("2026-03-01 00:01", [2, 3], [1, 2, 3]),
         ("2026-03-05 00:00", [1, 2, 3], [1, 2, 3]),
         ("2026-03-01 00:02", [3, 4], [1, 2, 3, 4]),
         ("2026-02-01 00:00", [7], [7, 1, 2, 3]),
     ],
-    ids=["corrected", "aged out", "wrongly dated", "rolled on", "overwritten with another day"],
+    ids=["corrected", "cut short", "aged out", "wrongly dated", "rolled on", "overwritten with another day"],
 )
 def test_a_changed_file_replaces_what_it_corrects_and_nothing_more(plant, start, values, expected):
     write(plant, "latest.csv", "2026-03-01", [1, 2, 3])
@@ -277,14 +278,14 @@ def test_forewarn_neither_shows_in_nor_commits_to_the_users_repository(plant, mo
 def test_a_bucket_that_pages_its_listing_and_fails_half_way_loses_nothing(tmp_path, bucket, monkeypatch):
     bucket.pipe({f"plant/m/{number:04}.txt": b"" for number in range(1000)})
     bucket.pipe({f"plant/m/z{day}.csv": f"timestamp,BOV\n2026-03-0{day} 00:00,{day}\n".encode() for day in (1, 2, 3)})
-    plant, read, tries = make_plant(tmp_path, {"m": {"source": {"url": "s3://plant/m/*.csv"}}}), Location.read, count()
+    plant, read, tries = make_plant(tmp_path, {"m": {"source": {"url": "s3://plant/m/*.csv"}}}), Location.open, count()
 
     def flaky(self, file):
         if next(tries) == 1:
             raise ConnectionError("reset")
         return read(self, file)
 
-    monkeypatch.setattr(Location, "read", flaky)
+    monkeypatch.setattr(Location, "open", flaky)
     assert [len(intake(plant).failures) for _ in range(2)] == [1, 0]
     assert (exported(plant)["BOV"].tolist(), next(tries)) == ([1, 2, 3], 4)
 

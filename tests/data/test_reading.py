@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from forewarn.config import Machine
 from forewarn.data import limits
-from forewarn.data.ingest.layouts import read_file
+from forewarn.data.ingest.reader import read_file
 from forewarn.errors import BadFile
 
 CLEAN = "timestamp,pressure,flow\n2026-03-14 13:00:00,7.25,1200.5\n2026-03-14 13:01:00,-0.5,3\n"
@@ -26,7 +26,9 @@ BERLIN = ZoneInfo("Europe/Berlin")
 
 def read(content, name="day.csv", zone=UTC, **keys):
     machine = Machine(source={"url": name, **keys}, sensors={"pressure": {}, "flow": {}})
-    return read_file(name, content.encode() if isinstance(content, str) else content, machine.source[0], machine, zone)
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    (readings,) = read_file(name, file, machine.source[0], machine, zone)
+    return readings
 
 
 def values(readings):
@@ -220,7 +222,7 @@ def test_a_wild_timestamp_and_a_half_written_row_cost_only_themselves():
     rows = [f"2026-03-14 13:{minute:02},1,2\n" for minute in range(30)]
     readings = read(HEADER + "".join(rows) + "2099-01-01 00:00,1,2\n2026-03-14 13:30,1")
     assert len(readings.times) == 30
-    assert sorted(issue.line for issue in readings.errors if not issue.is_fatal) == [32, 33]
+    assert sorted((issue.line, issue.count) for issue in readings.errors) == [(32, 1), (33, 1)]
 
 
 @pytest.mark.parametrize(

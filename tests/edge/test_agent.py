@@ -16,7 +16,7 @@ import pytest
 from forewarn.commands import promotion, review
 from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
-from forewarn.stores import channel_of, keys_of
+from forewarn.stores import channel_of, keys_of, publisher_of
 from forewarn_edge.agent import outbox as device_outbox
 from forewarn_edge.agent import updates
 from forewarn_edge.agent.device import Device
@@ -72,13 +72,14 @@ def resigned(plant, change):
 
 def with_other_scores(plant, bundle):
     onnx = bundle.read_bytes().replace(b'"outputs":[0.', b'"outputs":[1.')
-    channel_of(plant).publish({MODEL: 7}, lambda *_: onnx, keys_of(plant))
+    publisher = publisher_of(plant)
+    publisher.publish({MODEL: publisher.add_bundle(onnx, 7, "c1")})
 
 
 def with_another_key(plant, bundle):
     shutil.rmtree(keys_of(plant).folder)
     keys_of(plant).add()
-    release(plant)
+    release(plant, new_key=True)
 
 
 SPOILERS = {

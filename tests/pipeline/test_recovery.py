@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import traceback
 from itertools import count
 
 import pytest
@@ -60,9 +61,9 @@ def test_a_night_that_dies_at_each_kind_of_write(tmp_path, undisturbed, monkeypa
     plant, seen, fsync = compressor_plant(tmp_path, DAYS), set(), os.fsync
 
     def die_once_per_place(descriptor):
-        frame = sys._getframe(1)
-        place = tuple((frame := frame.f_back).f_lineno for _ in range(2)), frame.f_code.co_filename
-        if "forewarn" in frame.f_code.co_filename and place not in seen:
+        frames = [frame for frame in traceback.extract_stack()[:-1] if "forewarn" in frame.filename]
+        place = tuple((frame.filename, frame.lineno) for frame in frames[-5:])
+        if place not in seen:
             seen.add(place)
             raise KeyboardInterrupt
         fsync(descriptor)
@@ -96,7 +97,7 @@ def test_a_full_disk(tmp_path, undisturbed, monkeypatch):
 def test_a_registry_that_is_down_is_mailed_about(tmp_path, undisturbed, monkeypatch):
     plant = compressor_plant(tmp_path, DAYS)
     with monkeypatch.context() as patch:
-        patch.setattr(Registry, "add", lambda *_: (_ for _ in ()).throw(ConnectionError("refused")))
+        patch.setattr(Registry, "add", lambda *_, **__: (_ for _ in ()).throw(ConnectionError("refused")))
         assert night(plant)["machines"]["c1"]["problems"] == [
             "The retrain step of c1.leak failed: ConnectionError: refused"
         ]

@@ -22,12 +22,12 @@ def step_of(time: Time, every: int) -> Time:
 
 
 def latest(flags: Mask) -> Ints:
-    """For each position, the last one up to it that is flagged, or -1."""
+    """For each position, the last position up to it where the mask is true, or -1."""
     return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
 
 
 class SensorMatrix(Mapping[str, Floats]):
-    """Sensors as lines of one array. Cutting a few rows out of it costs the same however many sensors there are."""
+    """Sensors as the lines of one array, so that slicing rows costs the same for any number of sensors."""
 
     def __init__(self, lines: Mapping[str, int], array: Floats) -> None:
         self.lines, self.array = lines, array
@@ -65,6 +65,7 @@ class SensorFrame:
 
     @property
     def times(self) -> NDArray[np.datetime64]:
+        """The time of each row."""
         return (self.steps * self.every).astype("datetime64[ns]")
 
     @cached_property
@@ -84,7 +85,7 @@ class SensorFrame:
         return np.where(last >= self.stretch_start, self.steps - self.steps[last], FAR_FUTURE)
 
     def held(self, name: str) -> Floats:
-        """A sensor as models see it: its last reading stands in for missing ones until it is stale."""
+        """A sensor as models see it: its last reading fills in for missing ones, until it is stale."""
         values = self.sensors[name]
         if not np.count_nonzero(missing := np.isnan(values)):
             return values
@@ -92,7 +93,7 @@ class SensorFrame:
         return np.where(self.steps_since(known) <= self.stale_after, values[latest(known)], np.nan)
 
     def matrix(self, names: Sequence[str]) -> Floats:
-        """Held sensors side by side, each contiguous in memory."""
+        """The `held` values of some sensors, as rows by sensors."""
         if type(self.sensors) is SensorMatrix:
             matrix = self.sensors.array.take([self.sensors.lines[name] for name in names], axis=0)
         else:

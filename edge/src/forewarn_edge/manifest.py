@@ -21,6 +21,8 @@ class ReleaseRejected(Exception):
 
 
 class Released(BaseModel):
+    """One model in a release."""
+
     version: int
     machine: str
     sha256: Hex
@@ -32,15 +34,19 @@ class Released(BaseModel):
 
     @property
     def path(self) -> str:
-        return f"bundles/{self.sha256}.onnx"
+        """Where the bundle is, in a channel and on a device."""
+        return bundle_path(self.sha256)
 
     def check(self, onnx: bytes) -> bytes:
+        """Return the bundle if it is this one, or else raise ReleaseRejected."""
         if len(onnx) != self.size or sha256_of(onnx) != self.sha256:
             raise ReleaseRejected(f"{self.path} is not the file that was signed: it is cut short or altered")
         return onnx
 
 
 class Manifest(BaseModel):
+    """What a release holds."""
+
     format: Literal[1] = 1
     number: int
     models: dict[str, Released]
@@ -48,13 +54,14 @@ class Manifest(BaseModel):
     """The keys to trust from now on. This is how a new key reaches devices."""
 
     def signed(self, keys: Sequence[Ed25519PrivateKey]) -> bytes:
+        """The manifest in an envelope, signed by each key."""
         text = self.model_dump_json()
         signatures = {public_hex(key): key.sign(text.encode()).hex() for key in keys}
         return Envelope(manifest=text, signatures=signatures).model_dump_json(indent=1).encode()
 
     @classmethod
     def verified(cls, content: bytes, trusted: Collection[str] | None) -> Self:
-        """The manifest in an envelope. Only its author, who trusts the channel, passes None."""
+        """The manifest in an envelope. With None for `trusted`, the signature is not checked."""
         try:
             envelope = Envelope.model_validate_json(content)
             if trusted is not None and not any(map(envelope.is_signed_by, trusted)):
@@ -68,6 +75,8 @@ class Manifest(BaseModel):
 
 
 class Envelope(BaseModel):
+    """A manifest with its signatures, as it is stored."""
+
     manifest: str
     """As text, so that the very bytes that were signed are checked."""
     signatures: dict[str, str]
@@ -81,10 +90,16 @@ class Envelope(BaseModel):
         return True
 
 
+def bundle_path(sha256: str) -> str:
+    """The path of the bundle with this hash, from the top of a channel."""
+    return f"bundles/{sha256}.onnx"
+
+
 def sha256_of(onnx: bytes) -> str:
     """The hash that identifies a bundle."""
     return hashlib.sha256(onnx).hexdigest()
 
 
 def public_hex(key: Ed25519PrivateKey) -> str:
+    """The public half of a key, as devices are given it."""
     return key.public_key().public_bytes_raw().hex()

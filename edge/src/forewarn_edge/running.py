@@ -15,6 +15,7 @@ class RunningRule(BaseModel, frozen=True):
 
 
 def running(rows: SensorFrame, rule: RunningRule | None) -> Mask:
+    """For each row, whether the machine runs. Without a rule, it always does."""
     if rule is None:
         return np.ones(len(rows), bool)
     values = rows.held(rule.sensor)

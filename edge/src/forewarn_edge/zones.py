@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 
 def parse_zone(name: str) -> tzinfo:
+    """A time zone from its name, such as `Europe/Berlin`, or from an offset, such as `+01:00`."""
     try:
         if name.startswith(("+", "-")):
             return datetime.strptime(name, "%z").tzinfo or UTC

@@ -16,6 +16,7 @@ from forewarn_edge.zones import parse_zone
 
 
 def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
+    """The DAG of the plant in a folder."""
     # A worker parses this file before each task. One that only trains has no plant, and needs only the shape.
     is_trainer = get_parsing_context().task_id == TRAINING.name
     settings = DagSettings() if is_trainer else load_dag_settings(folder, Path(AIRFLOW_HOME, f"{dag_id}.settings.json"))
@@ -30,6 +31,7 @@ def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
         tags=["forewarn"],
         params={"until": Param(None, "Use only rows before this time.", type=["null", "string"])},
         default_args={
+            "execution_timeout": timedelta(seconds=settings.time_limit),
             "retries": 2,
             "retry_delay": timedelta(seconds=float(os.environ.get("FOREWARN_RETRY_SECONDS", 120))),
             "trigger_rule": TriggerRule.ALL_DONE,  # one machine's failure stops no other, nor the email

@@ -24,6 +24,7 @@ dag = nightly_dag(Path(__file__).parents[3])
 
 
 def home(plant: Plant) -> Path:
+    """The plant's AIRFLOW_HOME."""
     return plant.store / "airflow"
 
 

@@ -14,6 +14,7 @@ from forewarn.results import RunState
 
 
 def run_once(plant: str, result: str, until: str | None = None) -> None:
+    """Run the DAG, and write what its tasks found to the file `result`. This is the one use of Airflow's internals."""
     db.upgradedb()
     run = nightly_dag(plant).test(run_conf={"until": until}, logical_date=None)
     night = RunState()

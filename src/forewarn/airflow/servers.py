@@ -30,6 +30,8 @@ Forewarn = plant_page(Path(__file__).parents[3])
 
 
 class Servers(AbstractContextManager["Servers"]):
+    """The processes of `forewarn up`. They are stopped when the `with` block ends."""
+
     def __init__(self, plant: Plant, port: int, mlflow_port: int) -> None:
         self._plant, self._port, self._mlflow_port = plant, port, mlflow_port
         self.airflow = f"http://{HOST}:{port}"
@@ -38,6 +40,7 @@ class Servers(AbstractContextManager["Servers"]):
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self) -> None:
+        """Start them all, and wait until they answer."""
         for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
             signal.signal(number, signal.default_int_handler)
         _check_free(self._port, "--port")
@@ -61,6 +64,7 @@ class Servers(AbstractContextManager["Servers"]):
             self._await(f"{self.mlflow}/health")
 
     def wait(self) -> None:
+        """Wait for Ctrl-C. Raises if a server stops."""
         with suppress(KeyboardInterrupt):
             while True:
                 self._check_alive()

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from forewarn.cli import devices, experiments, export, registry, run, setup, status
+from forewarn.cli import data, devices, experiments, export, registry, run, setup, status
 from forewarn.cli.terminal import complain
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.gc_tuning import tune_gc
@@ -17,11 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for commands in (setup, run, status, registry, export, experiments, devices):
+for commands in (setup, run, data, status, registry, export, experiments, devices):
     app.add_typer(commands.app)
 
 
 def main() -> None:
+    """Run the command. An error that a user can mend is printed without a traceback."""
     disable_telemetry()
     tune_gc()
     try:

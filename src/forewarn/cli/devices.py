@@ -28,7 +28,7 @@ def rotate(plant: PlantFolder = HERE) -> None:
     opened = open_plant(plant)
     with opened.lock("history"):
         keys_of(opened).add()
-        number = release(opened).release
+        number = release(opened, new_key=True).release
     say(f"Back up {keys_of(opened).folder}. Once every device runs release {number}, run `forewarn keys retire`.")
 
 

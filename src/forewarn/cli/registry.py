@@ -26,7 +26,7 @@ def models(plant: PlantFolder = HERE, json: Json = False) -> None:
         return
     rows = []
     for name, model in described.items():
-        names = {each["version"]: f"v{each['version']} {each['candidate']}" for each in model["versions"]}
+        names = {each["version"]: f"v{each['version']} {each.get('candidate', '')}" for each in model["versions"]}
         devices = ", ".join(f"{device} v{version}" for device, version in model["devices"].items())
         rows.append(
             [
@@ -39,7 +39,7 @@ def models(plant: PlantFolder = HERE, json: Json = False) -> None:
             ]
         )
     header = ["model", "champion", "challenger", "on devices", "last decision", "why"]
-    tabulate(header, rows, "Simulated data" * opened.config.simulated)
+    tabulate(header, rows, "Simulated data" if opened.config.simulated else "")
 
 
 @app.command()
@@ -93,6 +93,15 @@ def rollback(
 
 
 @app.command()
+def withdraw(model: Model, reason: Reason = "Withdrawn by hand.", plant: PlantFolder = HERE) -> None:
+    """Take a champion off the devices, without a successor. None follows until someone promotes."""
+    from forewarn.commands.promotion import withdraw
+
+    entry = withdraw(open_plant(plant), model, getpass.getuser(), reason)
+    say(f"Version {entry.gate_result.against} of {model} is withdrawn. Devices stop using it with their next update.")
+
+
+@app.command()
 def history(
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Default: all.")] = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="Show the champions at that time.")] = None,
@@ -110,7 +119,7 @@ def history(
             "time": entry.time.astimezone(opened.config.zone).isoformat(timespec="seconds"),
             "model": entry.model,
             "by": entry.actor,
-            "decision": "rolled_back" if entry.action == "rollback" else entry.gate_result.decision,
+            "decision": entry.outcome,
             "champion": entry.champion,
             "reason": entry.gate_result.reason,
         }
@@ -118,8 +127,8 @@ def history(
     ]
     if at:
         fleet_of(opened)
-    for row in rows if at else []:
-        row["devices"] = on_devices(opened, str(row["model"]), to_datetime(time_in(opened, at or "")))
+        for row in rows:
+            row["devices"] = on_devices(opened, str(row["model"]), to_datetime(time_in(opened, at)))
     if json:
         print(dumps(rows, indent=1))
     elif rows:

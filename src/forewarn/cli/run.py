@@ -1,16 +1,13 @@
 """Commands that run a night."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from forewarn.cli.summary import print_summary
 from forewarn.cli.terminal import HERE, Json, PlantFolder, complain, open_plant, progress, say, tabulate, time_in
 from forewarn.errors import ForewarnError
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 
@@ -42,16 +39,18 @@ def demo(
 def run(
     plant: PlantFolder = HERE,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Ingest all, but use only earlier rows.")] = None,
-    airflow: Annotated[bool, typer.Option("--airflow", help="Run the Airflow DAG, not this process.")] = False,
+    airflow: Annotated[bool, typer.Option("--airflow", help="Run the steps through the Airflow DAG.")] = False,
     json: Json = False,
 ) -> None:
     """Run one night: ingest, validate, snapshot, check drift, retrain, gate, release and email."""
     from forewarn.airflow.embedded import run_dag
     from forewarn.pipeline.runner import run_night
+    from forewarn.pipeline.worker import StepWorker
 
     opened = open_plant(plant)
-    with progress() as show:
-        night = (run_dag if airflow else run_night)(opened, time_in(opened, until) if until else None, on_start=show)
+    before = time_in(opened, until) if until else None
+    with progress() as show, StepWorker() as worker:
+        night = run_dag(opened, before, show) if airflow else run_night(opened, before, on_start=show, runner=worker)
     if night.summary is None:
         raise ForewarnError("\n".join(str(failure) for failure in night.failures))
     if json:
@@ -62,20 +61,3 @@ def run(
         complain(night.summary.mail_error)
     if night.summary.failed:
         raise typer.Exit(1)
-
-
-@app.command()
-def ingest(plant: PlantFolder = HERE) -> None:
-    """Run only the first steps of a night: ingest, validate and snapshot."""
-    from forewarn.pipeline.graph import INTAKE
-    from forewarn.pipeline.runner import run_night
-
-    with progress() as show:
-        night = run_night(open_plant(plant), steps=INTAKE, on_start=show)
-    for name, validation in night.validated.items():
-        say(f"{name}: {validation.rows:,} rows")
-        for problem in night.problems_of(name):
-            complain(problem)
-    if night.failures or not all(validation.rows for validation in night.validated.values()):
-        raise ForewarnError("\n".join(map(str, night.failures)) or "A machine has no usable rows.")
-    say(f"Snapshot {night.snapshot}")

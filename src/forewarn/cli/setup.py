@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from forewarn.cli.data import take_in
 from forewarn.cli.terminal import HERE, PlantFolder, complain, open_plant, progress, say, tabulate
 from forewarn.errors import ForewarnError
 
@@ -32,19 +33,16 @@ def init(
 def check(plant: PlantFolder = HERE) -> None:
     """Try the config, sources, storage and mail, and show how the files were read."""
     opened = open_plant(plant)
+    night = take_in(opened)
+    problems = [*map(str, night.failures), *(str(problem) for problem in night.problems if not problem.once)]
     with progress() as show:
         from forewarn.commands.check import describe, try_services
-        from forewarn.pipeline.graph import INTAKE
-        from forewarn.pipeline.runner import run_night
         from forewarn.reporting.model_card import Table
         from forewarn.stores import open_snapshot
 
-        night = run_night(opened, steps=INTAKE, on_start=show)
-        problems = list(map(str, night.failures))
         tables: list[Table] = []
         for name in night.validated:
             show("check", name)
-            problems += night.problems_of(name)
             try:
                 tables += describe(opened, open_snapshot(opened, night.snapshot), name)
             except ForewarnError as error:
@@ -53,8 +51,10 @@ def check(plant: PlantFolder = HERE) -> None:
     for table in tables:
         tabulate(table.header, table.rows, table.title)
     tabulate(["service", "", ""], [[name, "failed" if fault else "ok", fault] for name, fault in services.items()])
-    for note in [note for validation in night.validated.values() for note in validation.notes][:10]:
+    for note in [note for result in night.validated.values() for note in result.changes + result.notes][:10]:
         say(note)
+    for event in (problem for problem in night.problems if problem.once):
+        say(event, "yellow")
     for problem in problems:
         complain(problem)
     raise typer.Exit(bool(problems) or any(services.values()))

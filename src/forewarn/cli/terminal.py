@@ -31,30 +31,35 @@ _COLOURS = {
 
 
 def open_plant(folder: Path) -> "Plant":
+    """The plant in a folder."""
     from forewarn.plant import Plant
 
     return Plant.open(folder)
 
 
 def time_in(plant: "Plant", text: str) -> int:
+    """A time that the user typed, in nanoseconds since 1970. Without an offset it is in the plant's zone."""
     return parse_time(text, plant.config.zone)
 
 
 def plain(value: object, style: str = "") -> Text:
-    """Users' text is shown as it is: no markup, and no control codes for the terminal."""
+    """A value as plain text: a user's text brings no markup or control codes to the terminal."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", "" if value is None else str(value))
     return Text(text, style or next((colour for colour, words in _COLOURS.items() if text in words), ""))
 
 
 def say(text: object, style: str = "") -> None:
+    """Print a line."""
     Console(soft_wrap=True).print(plain(text, style))
 
 
 def complain(text: str) -> None:
+    """Print an error."""
     Console(stderr=True, soft_wrap=True).print(plain(text, "red"))
 
 
 def tabulate(header: Iterable[str], rows: Iterable[Iterable[object]], title: str = "") -> None:
+    """Print a table. Outside a terminal, no row is wrapped."""
     if title:
         say(title, "bold")
     table = Table(box=None, pad_edge=False, header_style="dim")

@@ -17,6 +17,7 @@ SAMPLE_FILES, SAMPLE_BYTES = 100, 200 * 2**20
 
 
 def init(folder: Path, url: str | None) -> Path:
+    """Write a plant's config, drafted from the files at `url` if it is given. Returns the config's path."""
     if (folder / CONFIG).exists():
         raise UsageError(f"{folder / CONFIG} is already there. Edit it, or name another folder.")
     if url is None:

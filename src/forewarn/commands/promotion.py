@@ -1,23 +1,28 @@
-"""What a person can do to a model: promote a version, or roll back."""
+"""What a person can do to a model: promote a version, roll back, or withdraw the champion."""
 
-from forewarn.errors import UsageError
+from forewarn.errors import ForewarnError, UsageError
 from forewarn.evaluation.decision import GateResult
+from forewarn.pipeline.recovery import catch_up_history
+from forewarn.pipeline.runner import describe
+from forewarn.pipeline.steps.registry import check_registry
 from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
-from forewarn.registry.decision_log import LogEntry
-from forewarn.stores import commit, history_of, registry_of
+from forewarn.registry.decision_log import Action, DecisionLog, LogEntry
+from forewarn.stores import bundle_of, commit, history_of, publisher_of, registry_of
+from forewarn_edge.manifest import sha256_of
 
 
 def version_of(plant: Plant, model: str, version: str) -> int:
-    """A number, `champion` or `challenger` as the history has them, or any other alias in MLflow."""
+    """The number of a version, given as a number, as `champion` or `challenger`, or as any other alias in MLflow."""
     plant.config.model(model)
     if version.isdecimal():
         return int(version)
     history = history_of(plant, model)
     own = {"champion": history.champion, "challenger": history.challenger}
-    number = (
-        own.get(version) if version in own or not history.challenger else registry_of(plant).aliases(model).get(version)
-    )
+    if version in own or not history.challenger:
+        number = own.get(version)
+    else:
+        number = registry_of(plant).aliases(model).get(version)
     if number is None:
         hint = " Its challenger can be named with `--version challenger`." if history.challenger else ""
         raise UsageError(f"{model} has no {version if version in own else f'alias `{version}`'}.{hint}")
@@ -25,40 +30,66 @@ def version_of(plant: Plant, model: str, version: str) -> int:
 
 
 def promote(plant: Plant, model: str, version: str, actor: str, reason: str) -> LogEntry:
+    """Make a version the champion, and release it."""
     with plant.lock("history"):
-        number = version_of(plant, model, version)
-        registry_of(plant).bundle(model, number)  # nothing is recorded for a version that cannot be released
-        gate_result = GateResult(
-            decision="promoted", reason=reason, challenger=number, against=history_of(plant, model).champion
-        )
-        return _record(
-            plant, LogEntry(model=model, actor=actor, action="promote", champion=number, gate_result=gate_result)
-        )
+        check_registry(plant, [])
+        return _decide(plant, _history(plant, model), "promote", version_of(plant, model, version), actor, reason)
 
 
 def rollback(plant: Plant, model: str, version: str | None, actor: str, reason: str) -> LogEntry:
-    """Go back to the champion before this one, or to a named one."""
+    """Go back to the champion before this one, or to a named one. It works while the registry is down."""
     plant.config.model(model)
     with plant.lock("history"):
-        history = history_of(plant, model)
+        history = _history(plant, model)
         if history.champion is None:
             raise UsageError(f"{model} has no champion to roll back.")
-        earlier = history.champions[:-1]
-        number = version_of(plant, model, version) if version else earlier[-1] if earlier else None
-        if number is None:
+        if version:
+            number = version_of(plant, model, version)
+        elif len(history.champions) > 1:
+            number = history.champions[-2]
+        else:
             raise UsageError(
-                f"Version {history.champion} is the first champion of {model}; there is none to go back to."
+                f"Version {history.champion} is the first champion of {model}; there is none to go back to. "
+                "To take it off the devices, use `forewarn withdraw`."
             )
         if number not in {entry.champion for entry in history.entries}:
             raise UsageError(f"Version {number} of {model} was never the champion. Use `forewarn promote`.")
-        gate_result = GateResult(decision="promoted", reason=reason, challenger=number, against=history.champion)
-        return _record(
-            plant, LogEntry(model=model, actor=actor, action="rollback", champion=number, gate_result=gate_result)
-        )
+        return _decide(plant, history, "rollback", number, actor, reason)
 
 
-def _record(plant: Plant, entry: LogEntry) -> LogEntry:
-    history_of(plant, entry.model).append(entry)
-    release(plant)
-    commit(plant, f"{entry.action.capitalize()} {entry.model} to version {entry.champion}")
+def withdraw(plant: Plant, model: str, actor: str, reason: str) -> LogEntry:
+    """Take a champion off the devices, without a successor. The model need not be in the config any more."""
+    with plant.lock("history"):
+        history = _history(plant, model)
+        if history.champion is None:
+            plant.config.model(model)
+            raise UsageError(f"{model} has no champion to withdraw.")
+        return _decide(plant, history, "withdraw", None, actor, reason)
+
+
+def _history(plant: Plant, model: str) -> DecisionLog:
+    """A model's history, brought up to date with the releases first."""
+    list(catch_up_history(plant, publisher_of(plant)))
+    return history_of(plant, model)
+
+
+def _decide(
+    plant: Plant, history: DecisionLog, action: Action, champion: int | None, actor: str, reason: str
+) -> LogEntry:
+    model = history.model
+    result = GateResult(decision="unchanged", reason=reason, challenger=champion, against=history.champion)
+    if champion is not None:
+        # Nothing is recorded for a version whose bundle cannot be had.
+        result.decision, result.bundle_sha256 = "promoted", sha256_of(bundle_of(plant, model, champion))
+    entry = LogEntry(model=model, actor=actor, action=action, champion=champion, gate_result=result)
+    history.append(entry)
+    try:
+        release(plant)
+    except (ForewarnError, OSError) as error:
+        raise ForewarnError(
+            f"The decision is recorded, but the release could not be written, so devices have not changed. "
+            f"{describe(error)} Each night tries again."
+        ) from error
+    finally:
+        commit(plant, f"{action.capitalize()} {model}" + (f" to version {champion}" if champion else ""))
     return entry

@@ -27,5 +27,5 @@ def _named(node: Any, name: str, key: object = None) -> Any:
     if isinstance(node, dict):
         return {inner: _named(value, name, "where" if key == "where" else inner) for inner, value in node.items()}
     if isinstance(node, list):
-        return [_named(item, name) for item in node]
-    return node.replace(NAME, name) if key in ("url", "where") and isinstance(node, str) else node
+        return [_named(item, name, key) for item in node]
+    return node.replace(NAME, name) if key in ("url", "moved_from", "where") and isinstance(node, str) else node

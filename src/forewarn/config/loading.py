@@ -13,6 +13,7 @@ from forewarn.errors import UsageError
 
 
 def load_config(path: Path) -> Config:
+    """Read and check a config. Raises UsageError, with the line of each mistake."""
     try:
         document = YAML().load(path)
     except FileNotFoundError:

@@ -23,6 +23,8 @@ class FileSource(ConfigModel):
     time_format: str | None = None
     timezone: Zone | None = None
     where: dict[str, str] = {}
+    moved_from: ListOrOne[Url] = []
+    """Earlier values of `url`. Their archived files stay in use, but they are not listed any more."""
 
     @field_validator("encoding")
     @classmethod
@@ -34,6 +36,8 @@ class FileSource(ConfigModel):
 
 
 class Source(FileSource):
+    """Files of sensor readings."""
+
     layout: Literal["wide", "long"] = "wide"
     name: str = "name"
     value: str = "value"
@@ -42,17 +46,27 @@ class Source(FileSource):
 
 
 class EventLog(FileSource):
+    """An alarm log in files of its own."""
+
     code: str = "code"
     end: str | None = None
 
 
 class MaintenanceLog(EventLog):
+    """A log of stops, faults and actions."""
+
     time: ListOrOne[str] = Field(["start"], min_length=1, max_length=2)
     end: str | None = "end"
     code: str = Field("kind", alias="kind")
 
 
+class FeedbackLog(MaintenanceLog):
+    """People's verdicts on warnings, as the plant page writes them. Each names its model."""
+
+
 class Sensor(ConfigModel):
+    """A sensor's valid range, and its earlier names."""
+
     min: float | None = None
     max: float | None = None
     aliases: ListOrOne[str] = []
@@ -65,6 +79,8 @@ class Sensor(ConfigModel):
 
 
 class RunningWhen(ConfigModel, RunningRule):
+    """The bounds on one sensor within which the machine counts as running."""
+
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.above is None and self.below is None:
@@ -75,6 +91,8 @@ class RunningWhen(ConfigModel, RunningRule):
 
 
 class Machine(ConfigModel):
+    """One machine of the plant."""
+
     source: ListOrOne[Source] = Field(min_length=1)
     events: EventLog | None = None
     maintenance: MaintenanceLog | None = None
@@ -83,6 +101,7 @@ class Machine(ConfigModel):
     running_when: RunningWhen | None = None
     sensors: dict[str, Sensor] = {}
     ignore: ListOrOne[str] = []
+    valid_times: Period | None = None
     learn_since: Timestamp | None = None
     history: Duration | None = None
     idle: ListOrOne[Period] = []
@@ -104,6 +123,7 @@ class Machine(ConfigModel):
 
     @property
     def files(self) -> list[FileSource]:
+        """All its sources and logs."""
         return [*self.source, *filter(None, [self.events, self.maintenance])]
 
     def steps(self, span: int | timedelta) -> int:
@@ -117,14 +137,17 @@ class Machine(ConfigModel):
 
     @property
     def stale_steps(self) -> int:
+        """`stale_after`, in steps."""
         return self.steps(self.stale_after or max(timedelta(minutes=10), 3 * self.every))
 
     @property
     def label_columns(self) -> list[str]:
+        """The columns that its detectors take labels from."""
         return list(dict.fromkeys(name for detector in self.detectors.values() for name in detector.label_columns))
 
     @property
     def optional_label_columns(self) -> list[str]:
+        """The label columns that a file may lack."""
         return [self.spelled(name) for detector in self.detectors.values() for name in detector.optional_label_columns]
 
     @property
@@ -141,9 +164,10 @@ class Machine(ConfigModel):
         return named | aliases
 
     def spelled(self, name: str) -> str:
+        """The config's spelling of a column's name."""
         return self.spellings.get(name_key(name), name)
 
 
-def feedback_log(machine: str) -> MaintenanceLog:
+def feedback_log(machine: str) -> FeedbackLog:
     """The file of people's verdicts on a machine's warnings. It is read like a maintenance log."""
-    return MaintenanceLog(url=f"feedback/{machine}.csv")
+    return FeedbackLog(url=f"feedback/{machine}.csv")

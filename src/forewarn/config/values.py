@@ -63,7 +63,8 @@ def _zone(name: str) -> str:
     return name
 
 
-def _name(name: str) -> str:
+def check_name(name: str) -> str:
+    """Return the name of a machine or a detector, or raise ValueError if it cannot be one."""
     if not re.fullmatch(r"\w([\w -]{0,62}\w)?", name):
         raise ValueError(f"`{name}` cannot be a name. Use up to 64 letters, digits, spaces, - and _")
     return name
@@ -91,7 +92,7 @@ Span = Annotated[int | timedelta, BeforeValidator(_span), _AS_WRITTEN]
 """A number of steps, or a duration."""
 Timestamp = Annotated[datetime, BeforeValidator(_moment)]
 Zone = Annotated[str, AfterValidator(_zone)]
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(check_name)]
 Url = Annotated[str, Field(min_length=1), AfterValidator(_url)]
 ListOrOne = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 """A list, in which a lone item needs no brackets."""

@@ -29,6 +29,7 @@ class MachineData:
     label_records: pa.Table
 
     def sensor(self, name: str) -> Floats:
+        """A sensor's readings, by any spelling of its name."""
         spelled = self.machine.spelled(name)
         if spelled not in self.rows.sensors:
             raise ForewarnError(f"{self.name} has no readings of `{name}`. {suggest(name, self.rows.sensors)}")
@@ -36,12 +37,14 @@ class MachineData:
 
     @property
     def running_when(self) -> RunningRule | None:
+        """The rule that says when the machine runs, if it has one."""
         if rule := running_rule(self.machine):
             self.sensor(rule.sensor)  # says so if there is none
         return rule
 
     @cached_property
     def running(self) -> Mask:
+        """For each row, whether the machine runs and is not logged as out of service."""
         return running(self.rows, self.running_when) & ~within(self.rows, self.logged(OUT_OF_SERVICE))
 
     def logged(self, values: Collection[str], *logs: str) -> Intervals:
@@ -51,22 +54,25 @@ class MachineData:
         return Intervals(entries["time"].to_numpy(), pc.coalesce(entries["end"], entries["time"]).to_numpy())
 
     def label_records_in(self, column: str | None) -> pa.Table:
+        """The label records of a column or, for None, of the alarm log."""
         return label_records_in(self.label_records, self.machine, column)
 
 
 def running_rule(machine: Machine) -> RunningRule | None:
+    """A machine's `running_when`, with the sensor under its name in the clean table."""
     rule = machine.running_when
     return RunningRule(sensor=machine.spelled(rule.sensor), above=rule.above, below=rule.below) if rule else None
 
 
 def label_records_in(label_records: pa.Table, machine: Machine, column: str | None) -> pa.Table:
-    """The marks of a column, or of the alarm log."""
+    """The label records of a column or, for None, of the alarm log."""
     return label_records.filter(pc.equal(label_records["column"], machine.spelled(column) if column else LOG))
 
 
 def load_machine_data(
     snapshot: Snapshot, name: str, machine: Machine, since: int = -FAR_FUTURE, exact: bool = False
 ) -> MachineData:
+    """A machine's rows from the time `since`, with its label records. `exact` keeps double precision."""
     rows, label_records = _read(snapshot, name, since, np.float64 if exact else np.float32)
     return MachineData(
         name, machine, replace(rows, sensors={machine.spelled(n): v for n, v in rows.sensors.items()}), label_records

@@ -19,11 +19,13 @@ _FORMULA = r"^([=+@\t\r-])"
 
 
 def check_format(path: Path) -> None:
+    """Raise UsageError unless the path ends in .csv or .parquet."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise UsageError(f"{path} must end in .csv or .parquet.")
 
 
 def write(table: pa.Table, path: Path) -> None:
+    """Write a table, in the format that its path ends in."""
     check_format(path)
     content = pa.BufferOutputStream()
     if path.suffix.lower() == ".csv":

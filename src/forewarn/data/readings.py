@@ -1,18 +1,29 @@
 """What a source file holds, once it has been read and before it goes on the grid."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from forewarn_edge.grid import Floats, Ints, Mask
 
-LOG, MAINTENANCE = "", " maintenance"
-"""The `column` of marks that come from an alarm log, and from a maintenance log. No header is spelled so."""
-MAINTENANCE_KINDS = ("fault", "acted", "stop", "exclude", "real", "false")
-
 LABEL_RECORDS = pa.schema({"time": pa.int64(), "column": pa.string(), "value": pa.string(), "end": pa.int64()})
-"""Marks are the answers: alarm codes, classes and cycle numbers. Only those of a log have an `end`."""
+"""The records that labels are made from: alarm codes, classes and cycle numbers. Only a log's have an `end`."""
+LOG, MAINTENANCE = "", " maintenance"
+"""The `column` of records from an alarm log, and from a maintenance log. No header can be spelled like these."""
+VERDICTS = ("acted", "real", "false")
+MAINTENANCE_KINDS = ("fault", "stop", "exclude", *VERDICTS)
+
+
+def verdicts_on(model: str) -> str:
+    """The `column` of the maintenance entries that concern one model only."""
+    return f"{MAINTENANCE} {model}"
+
+
+def is_log(column: str) -> bool:
+    """Whether the label records of a `column` come from a log, and not from a column of the machine's files."""
+    return column == LOG or column.startswith(MAINTENANCE)
 
 
 @dataclass
@@ -20,28 +31,28 @@ class Series:
     """One sensor's readings. NaN is a reading that says "unavailable", or that was bad."""
 
     records: Ints
-    """Where each reading is among the file's records."""
+    """The position of each reading among the records, in ascending order."""
     values: Floats
 
 
 @dataclass(frozen=True)
 class DataIssue:
-    """The bad readings of one kind in one column."""
+    """The bad readings of one kind, in one column or in whole rows."""
 
+    kind: str
     count: int
     out_of: int
     line: int
-    """Of the first."""
+    """The line of the first."""
     cause: str
+    column: str | None = None
 
     @classmethod
-    def where(cls, bad: Mask, lines: Ints, cause: str, out_of: int | None = None) -> "DataIssue":
-        return cls(int(bad.sum()), len(bad) if out_of is None else out_of, int(lines[bad.argmax()]), cause)
-
-    @property
-    def is_fatal(self) -> bool:
-        """A few bad readings become missing values. More than that, and the file cannot be trusted."""
-        return self.count > max(3, self.out_of / 10) or self.count == self.out_of
+    def where(
+        cls, kind: str, bad: Mask, lines: Ints, cause: str, column: str | None = None, out_of: int | None = None
+    ) -> Self:
+        """The issue of the readings that are marked as `bad`."""
+        return cls(kind, int(bad.sum()), out_of or len(bad), int(lines[bad.argmax()]), cause, column)
 
     def __str__(self) -> str:
         others = f" ({self.count:,} of {self.out_of:,} are as bad)" if self.count > 1 else ""
@@ -50,31 +61,29 @@ class DataIssue:
 
 @dataclass
 class Readings:
+    """The records of a file, or of one piece of a large file."""
+
     times: Ints
-    """Of each record, in nanoseconds UTC and in order."""
+    """The time of each record, in nanoseconds since 1970, in ascending order."""
     lines: Ints
     holds: bool = False
     """Whether a value stands until the next one."""
     is_partial: bool = False
     """Whether the machine's other columns are rightly in other files."""
+    is_last: bool = True
+    """Whether this is the file's last piece."""
+    cut_off_at: int | None = None
+    """The time of the file's last record, if its line has no end. That record may be incomplete."""
     sensors: dict[str, Series] = field(default_factory=dict)
     label_records: pa.Table = field(default_factory=LABEL_RECORDS.empty_table)
     columns: list[str] = field(default_factory=list)
+    """The file's columns, in this piece or an earlier one."""
     errors: list[DataIssue] = field(default_factory=list)
-    """Those that can cost the file."""
+    """Issues for which the file is set aside, if there are many."""
     warnings: list[DataIssue] = field(default_factory=list)
-    """Those that are only counted."""
-
-    @property
-    def fatal_issue(self) -> DataIssue | None:
-        """In change-only data, a sensor's only record of the day may be a bad one."""
-        return next((issue for issue in self.errors if issue.is_fatal and (issue.count > 3 or not self.holds)), None)
+    """Issues that are only counted."""
 
     @property
     def size(self) -> int:
+        """The number of values in memory."""
         return len(self.times) + sum(np.size(series.values) for series in self.sensors.values())
-
-
-def verdicts_on(model: str) -> str:
-    """The `column` of the maintenance entries that concern one model only."""
-    return f"{MAINTENANCE} {model}"

@@ -7,31 +7,42 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from pydantic import Field
 
 from forewarn.documents import VersionedDocument
 from forewarn.evaluation.decision import GateResult
 from forewarn.storage import file_name
+from forewarn_edge.files import write_atomically
 
 NIGHT = "the nightly gate"
-_RECENT = 50
+Action = Literal["night", "promote", "rollback", "withdraw", "restore"]
 
 
 class LogEntry(VersionedDocument):
-    format: Literal[1] = 1
+    """One decision on a model, by the gate or by a person."""
+
+    format: Literal[1, 2] = 2
+    """Format 2 adds the actions `withdraw` and `restore`, and bundles' hashes."""
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     model: str
     actor: str = NIGHT
-    action: Literal["night", "promote", "rollback", "withdraw", "restore"] = "night"
-    """`restore` registers a champion again, under a new number, after the registry has lost it."""
+    action: Action = "night"
+    """`restore` records a champion that was recovered from the releases. Its former number is in `against`."""
     champion: int | None
     """After this entry."""
     gate_result: GateResult = Field(alias="ruling")
 
+    @property
+    def outcome(self) -> str:
+        """The decision in one word, as `forewarn history` shows it."""
+        words = {"rollback": "rolled_back", "withdraw": "withdrawn", "restore": "restored" if self.champion else "lost"}
+        return words.get(self.action, self.gate_result.decision)
+
 
 class LogEntries(Sequence[LogEntry]):
-    """Parsed when they are asked for. Most questions are answered by the last few of years of nights."""
+    """A history's entries, each parsed when it is first asked for, since most questions need only the last few."""
 
     def __init__(self, lines: list[bytes], origin: Path) -> None:
         self.lines, self._parse = lines, cache(partial(LogEntry.parse, origin=origin))
@@ -56,48 +67,72 @@ class DecisionLog:
 
     @property
     def champion(self) -> int | None:
+        """The version that devices should run."""
         return self.entries[-1].champion if self.entries else None
 
     @property
     def challenger(self) -> int | None:
-        nights = (entry.gate_result.challenger for entry in reversed(self.entries) if entry.action == "night")
-        return next(filter(None, nights), None)
+        """The best candidate of the last night that trained any."""
+        renumbered: dict[int | None, int | None] = {}
+        for entry in reversed(self.entries):
+            if entry.action == "restore":
+                renumbered[entry.gate_result.against] = renumbered.get(entry.champion, entry.champion)
+            elif entry.action == "night" and (number := entry.gate_result.challenger):
+                return renumbered.get(number, number)
+        return None
 
     @property
     def highest_version(self) -> int:
         """The highest version number that the history names, or 0."""
-        named = (entry.gate_result.challenger for entry in self.entries[-_RECENT:] if entry.action != "night")
-        return max(filter(None, [self.champion, self.challenger, *named]), default=0)
+        return max((entry.gate_result.challenger or 0 for entry in self.entries), default=0)
 
     @property
     def last_night(self) -> GateResult | None:
+        """The gate's last result."""
         return next((entry.gate_result for entry in reversed(self.entries) if entry.action == "night"), None)
 
     @property
     def last_decision(self) -> GateResult | None:
-        """The last ruling on a challenger, or on why there is none."""
+        """The gate's last result other than `unchanged`: on a challenger, or on why there is none."""
         nights = (entry.gate_result for entry in reversed(self.entries) if entry.action == "night")
-        return next((gate_result for gate_result in nights if gate_result.decision != "unchanged"), None)
+        return next((result for result in nights if result.decision != "unchanged"), None)
 
     @property
     def is_rolled_back(self) -> bool:
-        """A rollback stands until a person promotes."""
-        return [entry.action for entry in self.entries if entry.action != "night"][-1:] == ["rollback"]
+        """Whether automatic promotion is paused. After a rollback or a withdrawal it is, until a person promotes."""
+        by_hand = (entry.action for entry in reversed(self.entries) if entry.action not in ("night", "restore"))
+        return next(by_hand, None) in ("rollback", "withdraw")
 
     @property
     def champions(self) -> list[int]:
-        """The champions that led up to this one, which is last. Those rolled back from are left out."""
+        """The champions that led up to this one, which is last. Those that were rolled back are left out."""
         champions: list[int] = []
         for entry in self.entries:
             if entry.champion is None:
                 champions.clear()
-            elif entry.action == "rollback" and entry.champion in champions:
-                del champions[len(champions) - champions[::-1].index(entry.champion) :]
-            elif champions[-1:] != [entry.champion]:
+                continue
+            if entry.action == "restore" and entry.gate_result.against in champions:
+                champions.remove(entry.gate_result.against)
+            while entry.action == "rollback" and entry.champion in champions[:-1]:
+                champions.pop()
+            if champions[-1:] != [entry.champion]:
                 champions.append(entry.champion)
         return champions
 
+    def sha256_of(self, version: int) -> str | None:
+        """The hash of the bundle that was judged or promoted under a number, if the history has it."""
+        results = (entry.gate_result for entry in reversed(self.entries))
+        return next((each.bundle_sha256 for each in results if each.challenger == version and each.bundle_sha256), None)
+
+    def move_to(self, model: str) -> None:
+        """Give the history to another model, in place of any that it has."""
+        if self.entries:
+            lines = [entry.model_copy(update={"model": model}).model_dump_json() + "\n" for entry in self.entries]
+            write_atomically(DecisionLog(self.folder, model)._path, "".join(lines).encode())
+            self._path.unlink()
+
     def append(self, entry: LogEntry) -> None:
+        """Add an entry, and wait until it is on disk."""
         lines, end, line = self.entries.lines, len(self._whole_lines()), entry.model_dump_json().encode()
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
@@ -115,3 +150,8 @@ class DecisionLog:
     @property
     def _path(self) -> Path:
         return self.folder / f"{file_name(self.model)}.jsonl"
+
+
+def logged_models(folder: Path) -> list[str]:
+    """Every model that has a history, whether it is still in the config or not."""
+    return sorted(unquote(path.stem) for path in folder.glob("*.jsonl"))

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 @dataclass
 class ModelVersionDraft:
+    """All that the registry keeps of a version."""
+
     candidate: str
     onnx: bytes
     parameters: Mapping[str, object]
     metrics: dict[str, float]
     description: str
-    """In Markdown."""
+    """The model card, in Markdown."""
     files: dict[str, bytes] = field(default_factory=dict)
     """Plots and tables, by path."""

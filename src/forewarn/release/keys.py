@@ -7,17 +7,25 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from forewarn.errors import ForewarnError
 from forewarn_edge.files import write_atomically
+from forewarn_edge.manifest import public_hex
 
 
 class Keys:
+    """The folder of signing keys."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def held(self) -> list[Ed25519PrivateKey]:
-        """Oldest first. All of them sign, so a device that only knows an old one can still learn the newest."""
+        """The private keys, oldest first. All sign, so a device that knows only an old one can learn the newest."""
         return [_load(path) for path in self._paths()]
 
+    def public(self) -> list[str]:
+        """The public keys, oldest first."""
+        return [public_hex(key) for key in self.held()]
+
     def add(self) -> None:
+        """Make a new key."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         number = 1 + max((int(path.stem) for path in self._paths()), default=0)
         pem = Ed25519PrivateKey.generate().private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())

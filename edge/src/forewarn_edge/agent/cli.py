@@ -20,6 +20,7 @@ from forewarn_edge.manifest import ReleaseRejected
 
 
 def main() -> None:
+    """Run the command, and print a clear message for an error that a user can mend."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     arguments = _parser().parse_args()
     try:
@@ -31,6 +32,7 @@ def main() -> None:
 
 
 def enrol(arguments: argparse.Namespace) -> None:
+    """Tie the device's folder to a plant, and fetch the current release."""
     releases = arguments.releases if "://" in arguments.releases else str(Path(arguments.releases).resolve())
     device = Device(
         name=arguments.name,
@@ -47,6 +49,7 @@ def enrol(arguments: argparse.Namespace) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Score readings from the broker, or from a file."""
     device = Device.load(arguments.home)
     if arguments.replay:
         _replay(arguments, device)

@@ -19,6 +19,8 @@ class DeviceError(Exception):
 
 
 class Device(BaseModel, extra="forbid"):
+    """The settings in `device.json`."""
+
     format: Literal[1] = 1
     name: Name
     machines: list[Name] = Field(min_length=1)
@@ -48,5 +50,5 @@ class Device(BaseModel, extra="forbid"):
 
 
 def explain(error: ValidationError) -> str:
-    """Without the input, which may hold a password."""
+    """A validation error as one line. The input is left out, since it may hold a password."""
     return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())

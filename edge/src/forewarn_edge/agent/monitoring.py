@@ -11,6 +11,8 @@ from forewarn_edge.broker import Status
 
 
 class Metrics:
+    """A status, as Prometheus collects it."""
+
     def __init__(self, status: Status) -> None:
         self._status = status
 
@@ -28,6 +30,8 @@ class Metrics:
 
 
 def serve(listen: str, status: Callable[[], Status]) -> ThreadingHTTPServer:
+    """Answer on the address `listen`, in a thread of its own."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             now = status()

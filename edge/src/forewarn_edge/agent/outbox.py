@@ -11,6 +11,8 @@ _IN_FLIGHT = 50
 
 
 class Outbox:
+    """A queue of messages for the broker, in SQLite."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._database = _open(path)
@@ -22,12 +24,12 @@ class Outbox:
         self._sent: dict[int, MQTTMessageInfo] = {}
 
     def add(self, topic: str, payload: str) -> int:
-        """Returns how many old messages made room for it."""
+        """Queue a message. Returns how many old ones were dropped to make room."""
         newest = self._database.execute("INSERT INTO waiting VALUES (NULL, ?, ?)", (topic, payload)).lastrowid or 0
         return self._database.execute("DELETE FROM waiting WHERE id <= ?", (newest - MOST,)).rowcount
 
     def send(self, client: Client) -> None:
-        """A message is forgotten only when the broker has acknowledged it, so one may arrive twice."""
+        """Publish what is waiting. A message is deleted only when the broker has it, so one may arrive twice."""
         for number in [number for number, sent in self._sent.items() if sent.rc or sent.is_published()]:
             if not self._sent.pop(number).rc:
                 self._database.execute("DELETE FROM waiting WHERE id = ?", (number,))

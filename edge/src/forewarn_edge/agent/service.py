@@ -30,6 +30,8 @@ _BATCH = 2000
 
 
 class Agent:
+    """The long-running agent: it receives readings, scores them, publishes warnings and pulls releases."""
+
     def __init__(self, home: Path, device: Device, broker: str, scores: bool = False) -> None:
         self.stopping = threading.Event()
         self._device, self._updater = device, Updater(home, device)
@@ -50,6 +52,7 @@ class Agent:
         self._status = self._describe()
 
     def run(self) -> None:
+        """Work until `stopping` is set, then finish what has been received."""
         server = serve(self._device.listen, lambda: self._status)
         if release := self._attempt(self._updater.current) or self._attempt(self._updater.pull):
             self._engine.switch(release)

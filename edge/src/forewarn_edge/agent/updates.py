@@ -1,4 +1,4 @@
-"""Getting a release onto the device: fetch, verify, rehearse, switch. Any failure leaves the last good one."""
+"""Getting a release onto the device: fetch, verify, self-test, switch. Any failure leaves the last good one."""
 
 import time
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Model:
+    """One model of a release, loaded."""
+
     name: str
     released: Released
     bundle: Bundle
@@ -28,12 +30,14 @@ class Model:
 
 @dataclass(frozen=True)
 class Release:
+    """The models of a release that this device runs."""
+
     number: int
     models: list[Model]
 
 
 class Installed(BaseModel):
-    """The device's record. Replacing this one file is the switch."""
+    """The release that is in use. Replacing this one file switches to another."""
 
     format: Literal[1] = 1
     manifest: Manifest
@@ -43,6 +47,8 @@ class Installed(BaseModel):
 
 
 class Updater:
+    """Installs releases in the device's folder."""
+
     def __init__(self, home: Path, device: Device) -> None:
         self._home, self._device, self._record = home, device, home / "installed.json"
         self.installed = Installed.model_validate_json(self._record.read_bytes()) if self._record.exists() else None
@@ -55,7 +61,7 @@ class Updater:
         return self._load(self.installed.manifest) if self.installed else None
 
     def pull(self) -> Release | None:
-        """A newer release, once it is safely installed; None if there is none. Raises Refused."""
+        """A newer release, once it is safely installed; None if there is none. Raises ReleaseRejected."""
         known = self.installed.manifest if self.installed else None
         manifest = Manifest.verified(self._fetch(LATEST, MANIFEST_BYTES), known.keys if known else self._device.keys)
         if manifest == known:

@@ -21,10 +21,10 @@ _DAY = 86_400 * 10**9
 
 
 class StreamBuffer:
-    """Keeps all sensors, not only those in use, so that a new release has a past to score from."""
+    """The recent rows of one machine. It keeps all sensors, so that a new release has a past to score from."""
 
     def __init__(self, input_schema: InputSchema, allowance: float, counts: Counter[str], live: bool) -> None:
-        """Only if it is `live` does time pass between readings."""
+        """`allowance` is how many seconds a record may be late. With `live`, time passes between records."""
         self.set_schema(input_schema)
         self._counts, self._live = counts, live
         self.keep = 1024
@@ -45,10 +45,12 @@ class StreamBuffer:
         self._closed = self._recorded = -FAR_FUTURE
 
     def set_schema(self, input_schema: InputSchema) -> None:
+        """Parse records by another schema from now on."""
         self.input_schema, self.parser = input_schema, RecordParser(input_schema)
         self._lines: dict[tuple[str, ...], dict[str, int]] = {}
 
     def offer(self, record: Any) -> None:
+        """Take one record. One that is malformed, late or wrongly timed is counted and skipped."""
         self._counts["received"] += 1
         try:
             time_ns, values = self.parser.read(record)
@@ -89,6 +91,7 @@ class StreamBuffer:
 
     @property
     def is_silent(self) -> bool:
+        """Whether no reading has come for longer than `stale_after`."""
         return self._waited > self._silence
 
     def rows(self, names: Collection[str]) -> SensorFrame:
@@ -99,22 +102,24 @@ class StreamBuffer:
         return SensorFrame(self._steps[: self._length], sensors, self.input_schema.every, self.input_schema.stale_after)
 
     def assume(self, values: Mapping[str, float | None]) -> None:
-        """Start from last known values, for the sensors of a change-only machine that have not spoken yet."""
+        """Start from the last known values, for the sensors of a change-only machine that have not reported yet."""
         for name, value in values.items():
             if self.input_schema.holds and value is not None and self.parser.key(name) not in self._places:
                 self._apply(-FAR_FUTURE, {self.parser.key(name): value})
 
     def assumed(self, names: Collection[str]) -> list[str]:
-        """Those that have still not spoken."""
+        """Those of some sensors that still have an assumed value, since they have not reported yet."""
         return [name for name in names if self._changed.get(self.parser.key(name)) == -FAR_FUTURE]
 
     def save(self) -> bytes:
+        """The last rows, as the bytes of an `.npz` file."""
         last = slice(max(0, self._length - self.keep), self._length)
         state = {"format": 1, "every": self.input_schema.every, "keys": list(self._places), "row": self._row}
         np.savez(content := io.BytesIO(), steps=self._steps[last], values=self._values[:, last], **state)  # type: ignore[arg-type]
         return content.getvalue()
 
     def restore(self, content: bytes) -> None:
+        """Go on from saved rows, if they are on the same grid."""
         state = np.load(io.BytesIO(content))
         if (state["format"], state["every"]) == (1, self.input_schema.every) and len(state["steps"]):
             self._steps, self._values, self._row = state["steps"], state["values"], state["row"].tolist()
@@ -123,7 +128,7 @@ class StreamBuffer:
             self._recorded = self._closed
 
     def _hold_clock_jump(self, time_ns: int, values: Mapping[str, Any]) -> None:
-        """A jump of the clock is a gap if what follows goes on from there, and absurd if it goes back."""
+        """Hold a record whose time has jumped ahead. It is accepted if the next records go on from there."""
         if self._held and time_ns < self._held[0][0] - self._max_clock_skew:
             self._counts["absurd"] += len(self._held)
             self._held.clear()
@@ -135,12 +140,13 @@ class StreamBuffer:
             self._held.append((time_ns, values))
 
     def _rewind(self, time_ns: int) -> None:
-        """For a whole silence, nothing has come but the past. So it was this clock that ran ahead."""
+        """Move the buffer's clock back. Only older records have come for a long time, so that clock was ahead."""
         self._length = int(np.searchsorted(self._steps[: self._length], step_of(time_ns, self.input_schema.every)))
         self._closed = self._recorded = int(self._steps[self._length - 1]) if self._length else -FAR_FUTURE
         self._waiting, self._newest, self._changed, self.fresh = [], time_ns, {}, 0
 
     def _accept_held(self) -> None:
+        """Accept the records that were held after a jump of the clock."""
         for held in self._held:
             self._accept(*held)
         self._held.clear()
@@ -210,7 +216,7 @@ class StreamBuffer:
 
     @property
     def _max_clock_skew(self) -> int:
-        """How far ahead of the clock a reading may be without doubt."""
+        """How far a record may be ahead of the buffer's clock and still be accepted at once."""
         return self._allowed_lateness + 3 * self.input_schema.every
 
     @property

@@ -1,5 +1,6 @@
 """Guessing a machine's config from samples of its files."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,9 +12,9 @@ import pyarrow as pa
 
 from forewarn.config import Machine, Source, name_key
 from forewarn.data.ingest.delimited import ANY_HEADER
-from forewarn.data.ingest.formats import read_table
-from forewarn.data.ingest.layouts import read_file
+from forewarn.data.ingest.formats import read_tables
 from forewarn.data.ingest.raw_table import RawTable
+from forewarn.data.ingest.reader import read_file
 from forewarn.data.ingest.records import as_text
 from forewarn.data.ingest.timestamps import UNKNOWN, read_times
 from forewarn.data.readings import Readings
@@ -36,6 +37,8 @@ _ROLES = {
 
 @dataclass
 class InferredConfig:
+    """What sample files suggest for a machine's config."""
+
     time: list[str]
     long: tuple[str, str] | None
     """The columns of names and of values, in change-only files."""
@@ -47,11 +50,11 @@ class InferredConfig:
 
 
 def infer_config(files: Iterable[tuple[str, bytes]]) -> InferredConfig:
-    """Raises the first file's BadFile if none is a table with times."""
+    """Guess a config from files, given by name and content. Raises BadFile if none is a table with times."""
     found, refusals = None, []
     for name, content in files:
         try:
-            found = found or _shape(read_table(name, content, Source(url=name, time=[ANY_HEADER])))
+            found = found or _shape(_first_table(name, content))
             readings = _read(found, name, content)
             if not found.roles:
                 _infer_roles(found, readings)
@@ -66,6 +69,12 @@ def infer_config(files: Iterable[tuple[str, bytes]]) -> InferredConfig:
     for quiet in ("", "0", "none", "ok", "normal"):
         del found.codes[quiet]
     return found
+
+
+def _first_table(name: str, content: bytes) -> RawTable:
+    for raw in read_tables(name, io.BytesIO(content), Source(url=name, time=[ANY_HEADER])):
+        return raw
+    raise BadFile("it has a header but no rows.")
 
 
 def _shape(raw: RawTable) -> InferredConfig:
@@ -110,7 +119,7 @@ def _read(found: InferredConfig, name: str, content: bytes) -> Readings:
         else {}
     )
     machine = Machine.model_validate({"source": source, "detectors": alarms})
-    return read_file(name, content, machine.source[0], machine, UTC)
+    return next(read_file(name, io.BytesIO(content), machine.source[0], machine, UTC))
 
 
 def _infer_roles(found: InferredConfig, readings: Readings) -> None:

@@ -1,4 +1,4 @@
-"""From a sheet to readings: wide (a column per sensor), long (a record per change) or an alarm log."""
+"""From a raw table to readings: wide (a column per sensor), long (a record per change) or an alarm log."""
 
 from collections.abc import Callable
 from datetime import tzinfo
@@ -9,30 +9,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.config import EventLog, Machine, Source, code_key, name_key
-from forewarn.config.machines import FileSource, MaintenanceLog
+from forewarn.config.machines import FeedbackLog, FileSource, MaintenanceLog
 from forewarn.data import limits
-from forewarn.data.ingest.formats import read_table
+from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.numbers import BLANK, OUTAGE, NumericColumn
 from forewarn.data.ingest.quality_flags import with_outages
 from forewarn.data.ingest.raw_table import RawTable, named_after
 from forewarn.data.ingest.records import as_text, recoded, timed_records
 from forewarn.data.ingest.timestamps import UNKNOWN, read_times
-from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE, MAINTENANCE_KINDS, DataIssue, Readings, Series
+from forewarn.data.readings import (
+    LABEL_RECORDS,
+    LOG,
+    MAINTENANCE,
+    MAINTENANCE_KINDS,
+    VERDICTS,
+    DataIssue,
+    Readings,
+    Series,
+    verdicts_on,
+)
 from forewarn.errors import BadFile, suggest
 from forewarn_edge.grid import Ints
-from forewarn_edge.zones import parse_zone
 
 Columns = dict[str, tuple[Ints, pa.ChunkedArray]]
 """For each name in a file, the records that mention it and their cells."""
 
 
-def read_file(name: str, content: bytes, source: FileSource, machine: Machine, plant_zone: tzinfo) -> Readings:
-    """Read one source file, or raise BadFile."""
-    zone = parse_zone(source.timezone) if source.timezone else plant_zone
-    raw, times = timed_records(read_table(name, content, source), source, zone)
-    readings = Readings(times, raw.lines, errors=list(raw.errors))
-    if isinstance(source, EventLog):
-        readings.label_records = _logged(raw, times, source, zone)
+def readings_of(
+    name: str, raw: RawTable, source: FileSource, machine: Machine, zone: tzinfo, context: FileContext
+) -> Readings:
+    """The readings and label records in one piece of the file `name`. Raises BadFile."""
+    drop_outliers = isinstance(source, Source) and machine.valid_times is None
+    raw, times, cut_off_at = timed_records(raw, source, zone, context, drop_outliers)
+    readings = Readings(times, raw.lines, errors=list(raw.errors), cut_off_at=cut_off_at, is_last=not context.has_more)
+    if isinstance(source, MaintenanceLog):
+        readings.label_records = _maintenance_entries(raw, times, source, zone)
+    elif isinstance(source, EventLog):
+        alarms = _label_records(times, LOG, raw.table[raw.find(source.code, "code")], _ends(raw, source, zone))
+        readings.label_records = alarms.filter(pc.not_equal(alarms["value"], ""))
     elif isinstance(source, Source):
         raw = with_outages(raw, source, machine.label_columns)
         readings.holds = source.layout == "long"
@@ -40,7 +54,7 @@ def read_file(name: str, content: bytes, source: FileSource, machine: Machine, p
         readings.is_partial = readings.holds or named is not raw or len(machine.source) > 1
         columns = _long(raw, source, times) if readings.holds else _wide(named)
         limits.check_sensors(len(columns))
-        _split_columns(_respelled(columns, machine), readings, source, machine)
+        _split_columns(_respelled(columns, machine), readings, source, machine, context)
     return readings
 
 
@@ -82,8 +96,10 @@ def _respelled(columns: Columns, machine: Machine) -> Columns:
     return named
 
 
-def _split_columns(columns: Columns, readings: Readings, source: Source, machine: Machine) -> None:
-    """Share the columns out between marks and sensors."""
+def _split_columns(
+    columns: Columns, readings: Readings, source: Source, machine: Machine, context: FileContext
+) -> None:
+    """Add each column to the readings, as label records or as a sensor."""
     readings.columns = list(columns)
     label_columns = {machine.spelled(name) for name in machine.label_columns}
     if not readings.is_partial:  # the last file's label must not hold through this one
@@ -102,7 +118,7 @@ def _split_columns(columns: Columns, readings: Readings, source: Source, machine
         for name, (records, column) in columns.items()
         if name not in label_columns and not pa.types.is_temporal(column.type)
     }
-    decimal = _file_decimal(sensors, source)
+    decimal = _file_decimal(sensors, source, context)
     declared = set(machine.spellings.values())
     for name, cells in sensors.items():
         numbers = cells.numbers(decimal)
@@ -112,10 +128,10 @@ def _split_columns(columns: Columns, readings: Readings, source: Source, machine
         if garbled and (name in declared or not is_text):
             cause = f"`{name}` holds `{cells.column[numbers.garbled.argmax()].as_py()[:40]}`, which is no number"
             errors = readings.errors if name in declared else readings.warnings
-            errors.append(DataIssue.where(numbers.garbled, cells.lines, cause))
+            errors.append(DataIssue.where("text", numbers.garbled, cells.lines, cause, column=name))
         if numbers.lost.any():
             cause = f"`{name}` holds `{cells.column[numbers.lost.argmax()].as_py()}`"
-            readings.warnings.append(DataIssue.where(numbers.lost, cells.lines, cause))
+            readings.warnings.append(DataIssue.where("outage", numbers.lost, cells.lines, cause, column=name))
 
 
 def _countable(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -124,12 +140,18 @@ def _countable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column if is_number else as_text(column)
 
 
-def _file_decimal(sensors: dict[str, NumericColumn], source: Source) -> Callable[[], str | None]:
+def _file_decimal(sensors: dict[str, NumericColumn], source: Source, context: FileContext) -> Callable[[], str | None]:
+    """A function that gives the file's decimal mark. It is slow, and most files never need it."""
+
     @cache
     def decimal() -> str | None:
         shown = {cells.decimal for cells in sensors.values()} - {None}
-        return source.decimal or (shown.pop() if len(shown) == 1 else None)
+        if len(shown) == 1:
+            context.decimal = shown.pop()
+        return source.decimal or context.decimal
 
+    if context.decimal is None and (context.has_more or context.is_looking_ahead):
+        decimal()  # other pieces may need it
     return decimal
 
 
@@ -140,15 +162,21 @@ def _label_records(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints 
     return pa.table([times, pa.repeat(column, len(times)), values, end], schema=LABEL_RECORDS)
 
 
-def _logged(raw: RawTable, times: Ints, log: EventLog, zone: tzinfo) -> pa.Table:
-    ends = None
-    if log.end:
-        ends = read_times(raw.table[raw.find(log.end, "end")], raw.lines, zone, log.time_format, sparse=True)
-    cells = raw.table[raw.find(log.code, "kind" if isinstance(log, MaintenanceLog) else "code")]
-    if not isinstance(log, MaintenanceLog):
-        label_records = _label_records(times, LOG, cells, ends)
-        return label_records.filter(pc.not_equal(label_records["value"], ""))
-    for kind, line in zip(as_text(cells).to_pylist(), raw.lines.tolist(), strict=True):
+def _ends(raw: RawTable, log: EventLog, zone: tzinfo) -> Ints | None:
+    if log.end is None:
+        return None
+    return read_times(raw.table[raw.find(log.end, "end")], raw.lines, zone, log.time_format, sparse=True)
+
+
+def _maintenance_entries(raw: RawTable, times: Ints, log: MaintenanceLog, zone: tzinfo) -> pa.Table:
+    ends, kinds = _ends(raw, log, zone), raw.table[raw.find(log.code, "kind")]
+    for kind, line in zip(as_text(kinds).to_pylist(), raw.lines.tolist(), strict=True):
         if kind.strip().casefold() not in MAINTENANCE_KINDS:
             raise BadFile(f"`{kind[:40]}` is no kind of entry. {suggest(kind, MAINTENANCE_KINDS)}", line)
-    return _label_records(times, MAINTENANCE, cells, ends)
+    entries = _label_records(times, MAINTENANCE, kinds, ends)
+    if not isinstance(log, FeedbackLog) or "model" not in raw.table.column_names:
+        return entries
+    # A verdict on a warning concerns only the model that gave it.
+    scopes = recoded(raw.table["model"], lambda model: verdicts_on(model.strip()) if model.strip() else MAINTENANCE)
+    is_verdict = pc.is_in(entries["value"], pa.array(VERDICTS))
+    return entries.set_column(1, "column", pc.if_else(is_verdict, scopes, MAINTENANCE))

@@ -1,12 +1,13 @@
 """The files behind a source's URL, on any storage that fsspec knows."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from glob import escape, has_magic
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -21,7 +22,9 @@ _VERSION = ("size", "created", "ETag", "etag", "generation", *_MODIFIED)
 
 
 @dataclass(frozen=True)
-class RemoteFile:
+class SourceFile:
+    """A file as its source lists it."""
+
     name: str
     """Its URL, or its path from the plant's folder, so that the plant can move."""
     path: str
@@ -36,7 +39,7 @@ class Location:
     def __init__(self, url: str, root: Path) -> None:
         self.url, self._root = url, root
 
-    def files(self, skip: Iterable[Path] = ()) -> list[RemoteFile]:
+    def files(self, skip: Iterable[Path] = ()) -> list[SourceFile]:
         """The files there now, oldest first."""
         storage, pattern = self._storage
         own = tuple(f"{folder.as_posix()}/" for folder in skip)
@@ -53,15 +56,24 @@ class Location:
             and not PurePosixPath(path).name.startswith((".", "~$"))  # uploads and editors leave these
         ]
         return [
-            RemoteFile(self._name(path), path, info["size"] or 0, short_hash([info.get(key) for key in _VERSION]))
+            SourceFile(self._name(path), path, info["size"] or 0, short_hash([info.get(key) for key in _VERSION]))
             for path, info in sorted(files, key=_age)
         ]
 
-    def read(self, file: RemoteFile) -> bytes:
+    @contextmanager
+    def open(self, file: SourceFile) -> Iterator[IO[bytes]]:
+        """A file, to be read once from its start. Raises BadFile if it is gone or may not be read."""
         try:
-            return self._storage[0].cat_file(file.path)
+            opened = self._storage[0].open(file.path)
         except (PermissionError, FileNotFoundError) as error:
             raise BadFile(f"it cannot be opened ({error}).") from error
+        with opened:
+            yield opened
+
+    def read(self, file: SourceFile) -> bytes:
+        """The whole of a file."""
+        with self.open(file) as opened:
+            return opened.read()
 
     def covers(self, name: str) -> bool:
         """Whether a file that was once listed belongs to this source, even if it has since expired."""

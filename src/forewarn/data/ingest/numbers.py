@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.errors import BadFile
+from forewarn.errors import AmbiguousValue
 from forewarn_edge.cleaning import LARGEST, SWITCH
 from forewarn_edge.grid import Floats, Ints, Mask
 
@@ -27,6 +27,8 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True)
 class Numbers:
+    """A column as numbers, with NaN for every cell that gives none, and the reasons."""
+
     values: Floats
     garbled: Mask
     """Text where a number should be."""
@@ -117,7 +119,7 @@ class NumericColumn:
         number = self._split[text][0]
         if decimal is None and "," in number and _EITHER.fullmatch(number):
             texts, which = self._distinct
-            raise BadFile(
+            raise AmbiguousValue(
                 f'`{number}` could be a decimal or a thousand. Set `decimal: ","` or `decimal: "."` on its source.',
                 int(self.lines[np.argmax(which == texts.index(text))]),
             )

@@ -1,4 +1,4 @@
-"""Quality columns: a historian's own word that a reading is not to be trusted."""
+"""Quality columns: a historian's flag that a reading is not to be trusted."""
 
 import re
 from collections.abc import Collection

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 import pyarrow as pa
-import pyarrow.compute
-import pyarrow.csv
-import pyarrow.parquet
 
 from forewarn.config import name_key
 from forewarn.data.readings import DataIssue
@@ -24,10 +21,14 @@ _DATE_OR_SUFFIX = re.compile(
 
 @dataclass(frozen=True)
 class RawTable:
+    """A file, or a piece of a large one, with its cells not yet read as times or numbers."""
+
     table: pa.Table
     lines: Ints
     """The line of the file that each row is on."""
     errors: list[DataIssue] = field(default_factory=list)
+    ends_mid_line: bool = False
+    """Whether its last line has no line end, so that it may have been cut off."""
 
     def find(self, name: str, key: str) -> str:
         """The file's spelling of the column that a config key names."""
@@ -38,7 +39,8 @@ class RawTable:
         raise no_column(name, key, names)
 
     def take(self, rows: Ints) -> "RawTable":
-        return RawTable(self.table.take(rows), self.lines[rows], self.errors)
+        """Only these rows, in this order."""
+        return replace(self, table=self.table.take(rows), lines=self.lines[rows])
 
 
 def named_after(raw: RawTable, file: str) -> RawTable:
@@ -54,6 +56,7 @@ def named_after(raw: RawTable, file: str) -> RawTable:
 
 
 def no_column(name: str, key: str, names: Iterable[str]) -> BadFile:
+    """The refusal of a file that lacks the column which the config key `key` names."""
     printable = [name[:40] for name in names if name and name.isprintable()]
     if not printable:
         return BadFile(f"it is no table with a column `{name}`.")

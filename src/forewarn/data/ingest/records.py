@@ -1,9 +1,10 @@
-"""A sheet's rows as this machine's records, in time order."""
+"""A file's rows as this machine's records, in time order."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from forewarn.config import Source, code_key, name_key
 from forewarn.config.machines import FileSource
+from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.raw_table import RawTable
 from forewarn.data.ingest.timestamps import UNKNOWN, outlier_times, read_times
 from forewarn.data.readings import DataIssue
@@ -21,6 +23,7 @@ _MACHINE_COLUMNS = ("machine", "machineid", "machinename", "asset", "assetid", "
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column as text, with an empty string for null."""
     return column.cast(pa.string()).fill_null("")
 
 
@@ -30,10 +33,19 @@ def recoded(column: pa.ChunkedArray, recode: Callable[[str], str]) -> pa.Array:
     return pa.array(map(recode, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
 
 
-def timed_records(raw: RawTable, source: FileSource, zone: tzinfo) -> tuple[RawTable, Ints]:
-    """The rows that have a time, without the columns that gave it, and their times."""
-    if len(raw.table) == 0:
-        raise BadFile("it has a header but no rows.")
+class Records(NamedTuple):
+    """The rows that have a time, in time order, without the columns that gave it."""
+
+    raw: RawTable
+    times: Ints
+    cut_off_at: int | None
+    """The time of the file's last row, if its line has no end."""
+
+
+def timed_records(
+    raw: RawTable, source: FileSource, zone: tzinfo, context: FileContext, drop_outliers: bool
+) -> Records:
+    """The rows that `where` selects, with their times. With `drop_outliers`, a lone far-off time is a bad reading."""
     clock = [raw.find(name, "time") for name in source.time]
     selectors = {raw.find(name, "where"): value for name, value in source.where.items()}
     for name, value in selectors.items():
@@ -42,9 +54,11 @@ def timed_records(raw: RawTable, source: FileSource, zone: tzinfo) -> tuple[RawT
     if len(clock) > 1:
         cells = pc.binary_join_element_wise(*(as_text(raw.table[name]) for name in clock), " ")
     raw = replace(raw, table=raw.table.drop_columns([*clock, *selectors]))
-    _refuse_named_machines(raw)
-    times = read_times(cells, raw.lines, zone, source.time_format, sparse=not isinstance(source, Source))
-    rows, errors = _usable(raw, cells, times, isinstance(source, Source))
+    _refuse_named_machines(raw, context)
+    times = read_times(cells, raw.lines, zone, source.time_format, not isinstance(source, Source), context)
+    rows, errors = _usable(raw, cells, times, drop_outliers)
+    context.has_rows |= len(rows) > 0 or len(errors) > 0 or len(times) == 0
+    cut_off_at = int(times[rows[-1]]) if raw.ends_mid_line and len(rows) else None
     if len(rows) > 1 and times[rows[0]] > times[rows[-1]] and np.mean(np.diff(times[rows]) <= 0) > 0.9:
         rows = rows[::-1]  # newest first, so rows that share a time are reversed too
     if (np.diff(times[rows]) < 0).any():
@@ -53,10 +67,10 @@ def timed_records(raw: RawTable, source: FileSource, zone: tzinfo) -> tuple[RawT
         raw, times = raw.take(rows), times[rows]
     if isinstance(source, Source) and source.layout == "wide":
         _refuse_interleaved_machines(raw, times, clock[0])
-    return replace(raw, errors=raw.errors + errors), times
+    return Records(replace(raw, errors=raw.errors + errors), times, cut_off_at)
 
 
-def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, continuous: bool) -> tuple[Ints, list[DataIssue]]:
+def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: bool) -> tuple[Ints, list[DataIssue]]:
     known = times != UNKNOWN
     errors = []
     if not known.all():
@@ -65,14 +79,12 @@ def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, continuous: bool
         bad[bad] = _has_number([as_text(column.filter(bad)) for column in [cells, *raw.table.columns]])
         if bad.any():
             cause = f"`{str(cells[bad.argmax()].as_py())[:40]}` is no time; `time_format` can say how to read it"
-            errors.append(DataIssue.where(bad, raw.lines, cause, out_of=int((bad | known).sum())))
-        elif not known.any():
-            raise BadFile("it has a header but no rows.")
+            errors.append(DataIssue.where("time", bad, raw.lines, cause, out_of=int((bad | known).sum())))
     rows = np.flatnonzero(known)
-    if continuous and (stray := outlier_times(times[rows])).any():
-        cause = f"`{cells[rows[stray.argmax()]].as_py()}` is months away from the file's other times"
-        errors.append(DataIssue.where(stray, raw.lines[rows], cause))
-        rows = rows[~stray]
+    if drop_outliers and (outliers := outlier_times(times[rows])).any():
+        cause = f"`{cells[rows[outliers.argmax()]].as_py()}` is months away from the file's other times"
+        errors.append(DataIssue.where("outlier", outliers, raw.lines[rows], cause))
+        rows = rows[~outliers]
     return rows, errors
 
 
@@ -80,11 +92,13 @@ def _has_number(columns: list[pa.ChunkedArray]) -> Ints:
     return np.any([pc.match_substring_regex(column, r"^\s*-?\d").to_numpy() for column in columns], axis=0)
 
 
-def _refuse_named_machines(raw: RawTable) -> None:
+def _refuse_named_machines(raw: RawTable, context: FileContext) -> None:
     for name in raw.table.column_names:
         if name_key(name) in _MACHINE_COLUMNS:
-            machines = [text for text in pc.unique(recoded(raw.table[name], code_key)).to_pylist() if text]
-            if len(set(machines) - {code_key(name)}) > 1:
+            machines = context.machines.setdefault(name, [])
+            found = pc.unique(recoded(raw.table[name], code_key)).to_pylist()
+            machines += [text for text in found if text not in ("", code_key(name), *machines[:1])]
+            if len(machines) > 1:
                 raise _several_machines(name, machines)
 
 

@@ -10,39 +10,49 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from forewarn.errors import BadFile
+from forewarn.data.ingest.file_context import FileContext
+from forewarn.errors import AmbiguousValue, BadFile
 from forewarn.times import DAY, SECOND
 from forewarn_edge.grid import Ints, Mask
 
 UNKNOWN = np.iinfo(np.int64).min
 _EXCEL_1970 = 25_569
 _MAX_SPELLINGS = 8
+_STEP_BACK = 15 * 60 * SECOND
+"""A clock that goes back by this much or more has changed to winter time."""
 _OFFSET = r"(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
 def read_times(
-    column: pa.ChunkedArray, lines: Ints, zone: tzinfo, time_format: str | None, sparse: bool = False
+    column: pa.ChunkedArray,
+    lines: Ints,
+    zone: tzinfo,
+    time_format: str | None,
+    sparse: bool = False,
+    context: FileContext | None = None,
 ) -> Ints:
-    """UNKNOWN where a cell is no time. Raises BadFile where the times could mean two things.
+    """Each cell in nanoseconds since 1970, or UNKNOWN if it is no time.
 
+    Raises BadFile where the times could mean two things.
     A `sparse` log cannot show which pass of a repeated hour is meant, and must not be lost over it.
     """
+    context = context or FileContext()
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None).cast(pa.decimal128(30, 9))  # so, no exponent
     if pa.types.is_temporal(column.type):
         local = np.full(len(column), getattr(column.type, "tz", None) is None)
         times = _nanoseconds(pd.Series(column.to_pandas(date_as_object=False)))
     else:
-        times, local = _from_text(column.cast(pa.string()), lines, time_format)
+        times, local = _from_text(column.cast(pa.string()), lines, time_format, context)
     local &= times != UNKNOWN
     if local.any():
         times = times.copy()
-        times[local] = _from_wall_clock(times[local], lines[local], zone, sparse)
+        times[local] = _from_wall_clock(times[local], lines[local], zone, sparse, context)
     return times
 
 
 def outlier_times(times: Ints) -> Mask:
-    """Times so far from all the others that a clock must have jumped; one would otherwise become "now"."""
+    """The few times, if any, that lie half a year or more from all the others."""
     if len(times) < 20 or np.ptp(times) < 180 * DAY:
         return np.zeros(len(times), bool)
     ends = [1 + len(times) // 200, len(times) - 2 - len(times) // 200]
@@ -51,7 +61,7 @@ def outlier_times(times: Ints) -> Mask:
     return (times < first - margin) | (times > last + margin)
 
 
-def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None) -> tuple[Ints, Mask]:
+def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, context: FileContext) -> tuple[Ints, Mask]:
     """The times, and which of them have no offset."""
     if time_format is None:
         for zone in (None, "UTC"):
@@ -69,15 +79,19 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None) -> t
     if time_format is not None:
         return _parse(cells, time_format), local & ("%z" not in time_format)
     cells = cells.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
+    if context.day_first is not None:
+        return _by_example(cells, context.day_first), local
     day_first, month_first = _by_example(cells, day_first=True), _by_example(cells, day_first=False)
     lead = np.count_nonzero(day_first != UNKNOWN) - np.count_nonzero(month_first != UNKNOWN)
     if lead == 0 and (differ := day_first != month_first).any():
         cell = cells[int(differ.argmax())]
-        raise BadFile(
+        raise AmbiguousValue(
             f"`{cell}` could have the day or the month first. Set `time_format` on its source: "
             f'"{_spelling(cell, day_first=True)}" or "{_spelling(cell, day_first=False)}".',
             int(lines[differ.argmax()]),
         )
+    if lead:
+        context.day_first = bool(lead > 0)
     return day_first if lead >= 0 else month_first, local
 
 
@@ -168,7 +182,12 @@ def _nanoseconds(times: pd.Series) -> Ints:
     return pd.DatetimeIndex(plausible).as_unit("ns").asi8
 
 
-def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool) -> Ints:
+def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool, context: FileContext) -> Ints:
+    """Local times as UTC. In the hour that comes twice, the clock's step back shows where the second pass begins."""
+    carried = len(context.repeated_hour)
+    if carried:
+        times, lines = np.append(context.repeated_hour, times), np.pad(lines, (carried, 0), "edge")
+        context.repeated_hour = times[:0]
     wall = pd.DatetimeIndex(times.view("datetime64[ns]"))
     summer, winter = (
         wall.tz_localize(zone, ambiguous=np.full(len(wall), first), nonexistent="NaT").asi8 for first in (True, False)
@@ -178,18 +197,26 @@ def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool) -> In
     repeated = np.flatnonzero(summer != winter)
     if len(repeated) == 0 or sparse:
         return summer
-    # In the hour that comes twice, the clock's step back shows where the second pass begins.
     utc = summer.copy()
     distances = np.diff(times[repeated])
-    by_tag = np.count_nonzero(distances < -15 * 60 * SECOND) > 1  # the hour then comes twice for each
+    by_tag = np.count_nonzero(distances < -_STEP_BACK) > 1  # the hour then comes twice for each
+    is_ascending = np.sign(np.diff(times)).sum() >= 0
     for hour in np.split(repeated, np.flatnonzero((np.abs(distances) > DAY) | (by_tag & (np.diff(repeated) > 1))) + 1):
-        ordered = hour if times[0] <= times[-1] else hour[::-1]
+        continues = context.has_more and hour[-1] == len(times) - 1
+        if continues:
+            context.repeated_hour = times[hour]
+        ordered = hour if is_ascending else hour[::-1]
         steps = np.diff(times[ordered])
-        if len(steps) == 0 or (steps.min() > -15 * 60 * SECOND and steps.any()):
+        if len(steps) and steps.min() <= -_STEP_BACK:
+            second = ordered[steps.argmin() + 1 :]
+        elif continues:  # the step back is still to come
+            second = ordered[:0] if is_ascending else ordered
+        elif len(steps) and not steps.any():  # one row an hour
+            second = ordered[len(ordered) // 2 :]
+        else:
             raise _clock_change(wall, lines, int(hour[0]), zone, f"comes twice in {zone}, but once in the file")
-        second = ordered[steps.argmin() + 1 :] if steps.any() else ordered[len(ordered) // 2 :]
         utc[second] = winter[second]
-    return utc
+    return utc[carried:]
 
 
 def _clock_change(wall: pd.DatetimeIndex, lines: Ints, row: int, zone: tzinfo, cause: str) -> BadFile:

@@ -14,21 +14,24 @@ from forewarn.errors import suggest
 
 
 def validate(files: Sequence[Readings], machine: Machine) -> None:
-    """Add to each file's flaws, and make its out-of-range readings missing.
+    """Add to each file's errors, and make its out-of-range readings missing.
 
     One run of a suite has a fixed cost, so files with the same columns are validated together.
     """
     groups = defaultdict(list)
     for file in files:
-        groups[tuple(name for name in _declared(machine) if name in file.columns), file.is_partial].append(file)
-    for (columns, is_partial), group in groups.items():
-        for expectation, result in _failures(_frame(group, columns), _suite(machine, columns, not is_partial)):
+        groups[
+            tuple(name for name in _declared(machine) if name in file.columns), file.is_last and not file.is_partial
+        ].append(file)
+    for (columns, must_be_complete), group in groups.items():
+        for expectation, result in _failures(_frame(group, columns), _suite(machine, columns, must_be_complete)):
             name = expectation.kwargs["column"]
             if name in columns:
                 _blank(group, name, machine.sensors[name], np.array(result["unexpected_index_list"]))
             else:
                 for file in group:
-                    file.errors.append(DataIssue(1, 1, 0, f"it has no column `{name}`. {suggest(name, file.columns)}"))
+                    cause = f"it has no column `{name}`. {suggest(name, file.columns)}"
+                    file.errors.append(DataIssue(f"no {name}", 1, 1, 0, cause))
 
 
 def _required(machine: Machine) -> list[str]:
@@ -55,7 +58,7 @@ def _suite(machine: Machine, columns: Sequence[str], complete: bool) -> Any:
 
 
 def _frame(files: Sequence[Readings], columns: Sequence[str]) -> pd.DataFrame:
-    """Each column's readings, file after file. Marks have none, but their columns must exist."""
+    """Each column's readings, file after file. Label columns have none, but they must exist."""
     return pd.DataFrame(
         {
             name: pd.Series(np.concatenate([[], *(f.sensors[name].values for f in files if name in f.sensors)]))
@@ -83,7 +86,8 @@ def _failures(frame: pd.DataFrame, suite: Any) -> list[tuple[Any, dict[str, Any]
 def _blank(files: Sequence[Readings], name: str, sensor: Sensor, unexpected: Any) -> None:
     start = 0
     for file in files:
-        series = file.sensors[name]
+        if (series := file.sensors.get(name)) is None:
+            continue
         bad = np.zeros(len(series.values), bool)
         bad[unexpected[(start <= unexpected) & (unexpected < start + len(bad))] - start] = True
         start += len(bad)
@@ -91,5 +95,7 @@ def _blank(files: Sequence[Readings], name: str, sensor: Sensor, unexpected: Any
             value = series.values[bad.argmax()]
             low = sensor.min is not None and value < sensor.min
             bound = f"below its `min` of {sensor.min:g}" if low else f"above its `max` of {sensor.max:g}"
-            file.errors.append(DataIssue.where(bad, file.lines[series.records], f"`{name}` is {value:g}, {bound}"))
+            file.errors.append(
+                DataIssue.where("range", bad, file.lines[series.records], f"`{name}` is {value:g}, {bound}", name)
+            )
             series.values = np.where(bad, np.nan, series.values)

@@ -1,124 +1,205 @@
-"""One machine's originals, and each one's table under today's config."""
+"""The bytes of every version of a machine's source files. The archive only grows."""
 
-from collections.abc import Collection
-from pathlib import Path
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
+from typing import IO
 
 import fsspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from forewarn.config import name_key
-from forewarn.data.readings import MAINTENANCE, Readings
-from forewarn.data.store.ledger import FileValidation, Ledger, Original
-from forewarn.data.store.resampling import TIME, tabulate, times_of
-from forewarn.hashing import short_hash
-from forewarn.storage import put
-from forewarn.times import DAY
+from forewarn.data import limits
+from forewarn.data.store.ledger import FileVersion, Ledger
+from forewarn.errors import ForewarnError
+from forewarn.hashing import SHORT_LENGTH
+from forewarn.storage import put, put_file
 from forewarn_edge.files import write_atomically
-from forewarn_edge.grid import step_of
+
+_BLOCK = 2**22
+LEDGER_COPY = "ledger.json"
 
 
-def write_parquet(table: pa.Table, path: Path) -> None:
-    content = pa.BufferOutputStream()
-    times = dict.fromkeys({TIME, "time"} & {table.column_names[0]}, "DELTA_BINARY_PACKED")
-    pq.write_table(
-        table.combine_chunks(),
-        content,
-        compression="zstd",
-        use_dictionary=table.column_names[1:],
-        column_encoding=times,
-        write_statistics=False,
-    )
-    write_atomically(path, content.getvalue().to_pybytes())
+class MissingFromArchive(ForewarnError):
+    """The archive has lost the bytes of a version, or they are damaged."""
 
 
 class Archive:
-    def __init__(self, ledger: Path, originals: str, parts: Path) -> None:
-        """`originals` is a URL. The parts are a cache, which is made again if it is lost."""
-        self._ledger, self._parts = ledger, parts
-        self._storage, self._originals = fsspec.url_to_fs(originals, use_listings_cache=False)
-        self.ledger = Ledger.load(ledger)
-        self._newest = {original.name: original for original in self.ledger.originals}
+    """A machine's ledger, and the compressed files that it lists.
+
+    A file that has only grown is stored as the bytes that were added, so a monthly file that grows daily
+    takes no more room than its last version. The list of versions is stored beside the files as well, in
+    case the ledger is restored from an older backup.
+    """
+
+    def __init__(self, ledger_path: Path, url: str, scratch: Path) -> None:
+        """`url` is the machine's folder in the remote. `scratch` is a local folder that may be lost at any time."""
+        self.ledger_path, self.url, self.scratch = ledger_path, url, scratch
+        self._storage, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
+        self.ledger = Ledger.load(ledger_path)
+        self._catch_up()
+        self._newest = {version.name: version for version in self.ledger.versions}
+        self._bases = {version.content: version.extends for version in self.ledger.versions if version.extends}
 
     def save(self) -> None:
-        self.ledger.save(self._ledger)
+        """Write the ledger, and its copy in the remote if the list of versions has changed."""
+        self.ledger.save(self.ledger_path)
+        listed = self._list_of_versions()
+        if self.ledger.versions and listed != self._last_uploaded():
+            put(self._storage, f"{self._root}/{LEDGER_COPY}", listed)
+            write_atomically(self.scratch / LEDGER_COPY, listed)
 
-    def has(self, name: str, stamp: str) -> bool:
-        return name in self._newest and self._newest[name].stamp == stamp
+    def is_current(self, name: str, stamp: str) -> bool:
+        """Whether the file that a source lists with this stamp is safely archived."""
+        newest = self._newest.get(name)
+        return newest is not None and newest.stamp == stamp and self.is_stored(newest)
 
-    def keep(self, name: str, stamp: str, content: bytes) -> bool:
-        """Keep a file's bytes. False if it was only touched, and holds what it held before."""
-        original = Original(name=name, stamp=stamp, content=short_hash(content))
-        if name in self._newest and self._newest[name].content == original.content:
-            self._newest[name].stamp = stamp
-            return False
-        put(self._storage, self._path(original.content), pa.compress(content, "zstd", asbytes=True))
-        self.ledger.originals.append(original)
-        self._newest[name] = original
+    def is_stored(self, version: FileVersion) -> bool:
+        """Whether all the bytes of a version are in the remote, as far as is known without reading them."""
+        return not version.damaged and self._stored_parts(version.content) is not None
+
+    def add(self, name: str, stamp: str, source: IO[bytes]) -> bool:
+        """Archive a file. Returns False if it holds what its last version held. Raises BadFile if it is too large."""
+        previous = self._newest.get(name)
+        with self._temporary_file() as copy:
+            while block := source.read(_BLOCK):
+                limits.check_size(copy.tell() + len(block))
+                copy.write(block)
+            size = copy.tell()
+            version = FileVersion(name=name, stamp=stamp, content=_hash_of(copy, size), size=size)
+            if previous and previous.content == version.content:
+                if not self.is_stored(previous):
+                    self._store(copy, 0, _part_name(previous.content))
+                previous.stamp, previous.size, previous.damaged = stamp, size, False
+                return False
+            if (
+                previous
+                and previous.size
+                and previous.size < size
+                and _hash_of(copy, previous.size) == previous.content
+            ):
+                version.extends = self._bases.setdefault(version.content, previous.content)
+            if previous and previous.size and version.extends == previous.content and self.is_stored(previous):
+                self._store(copy, previous.size, _part_name(version.content, previous.content))
+            else:
+                self._store(copy, 0, _part_name(version.content))
+        version.serial = self.ledger.next_serial()
+        self.ledger.versions.append(version)
+        self._newest[name] = version
         return True
 
-    def content(self, original: Original) -> bytes:
-        packed = pa.py_buffer(self._storage.cat_file(self._path(original.content)))
-        return pa.input_stream(packed, compression="zstd").read()
+    @contextmanager
+    def open(self, version: FileVersion) -> Iterator[IO[bytes]]:
+        """The bytes of a version, checked against their hash. Raises MissingFromArchive."""
+        parts = self._stored_parts(version.content)
+        if parts is None:
+            raise MissingFromArchive(version.name)
+        with self._temporary_file() as copy:
+            for part in parts:
+                self._unpack(part, copy)
+            version.damaged = _hash_of(copy, copy.tell()) != version.content
+            if version.damaged:
+                raise MissingFromArchive(version.name)
+            copy.seek(0)
+            yield copy
 
-    def has_judged(self, key: str) -> bool:
-        verdict = self.ledger.verdicts.get(key)
-        return verdict is not None and (verdict.refusal is not None or (self._parts / f"{key}.marks").exists())
+    def earlier_contents(self, version: FileVersion) -> Iterator[str]:
+        """The `content` of each version whose bytes this one starts with, longest first."""
+        content: str | None = version.content
+        while content := self._bases.get(content or ""):
+            yield content
 
-    def accept(self, key: str, readings: Readings, every: int) -> FileValidation:
-        """Put a file's readings on the grid, and keep them under a key."""
-        self._respell(readings)
-        table = tabulate(readings, every)
-        table = table if readings.columns else table[:0]  # a log's entries make no rows
-        write_parquet(table, self._parts / f"{key}.rows")
-        write_parquet(readings.label_records, self._parts / f"{key}.marks")
-        times = times_of(table) if readings.columns else readings.times
-        days, rows = np.unique(step_of(times, every) * every // DAY, return_counts=True)
-        errors = sorted(readings.errors + readings.warnings, key=lambda issue: issue.line)
-        return FileValidation(
-            bad_readings=sum(issue.count for issue in errors),
-            first_bad=str(errors[0]) if errors else "",
-            line=errors[0].line if errors else None,
-            first=int(times[0]) if len(times) else 0,
-            last=int(times[-1]) if len(times) else 0,
-            days=dict(zip(days.tolist(), rows.tolist(), strict=True)),
-            values=_values(readings, key),
-        )
+    def _stored_parts(self, content: str) -> list[str] | None:
+        """The stored files that make up a content, in order, or None if one is missing."""
+        parts = []
+        while _part_name(content) not in self._stored:
+            base = self._bases.get(content)
+            if base is None or _part_name(content, base) not in self._stored:
+                return None
+            parts.append(_part_name(content, base))
+            content = base
+        return [_part_name(content), *reversed(parts)]
 
-    def tables(self, key: str) -> tuple[pa.Table, pa.Table]:
-        """The rows and the marks kept under a key."""
-        rows, label_records = (pq.ParquetFile(self._parts / f"{key}.{kind}").read() for kind in ("rows", "marks"))
-        return rows, label_records
+    @cached_property
+    def _stored(self) -> set[str]:
+        try:
+            return {PurePosixPath(path).name for path in self._storage.ls(self._root, detail=False)}
+        except FileNotFoundError:
+            return set()
 
-    def tidy(self, keys: Collection[str], drop: Collection[str]) -> None:
-        """Keep what is under these keys, and every original but those with this content."""
-        self.ledger.originals = [original for original in self.ledger.originals if original.content not in drop]
-        self.ledger.verdicts = {key: verdict for key, verdict in self.ledger.verdicts.items() if key in keys}
-        self.save()
-        for path in self._parts.glob("*"):
-            if path.stem not in keys:
-                path.unlink()
-        for content in drop:
-            self._storage.rm_file(self._path(content))
+    def _store(self, file: IO[bytes], start: int, part: str) -> None:
+        file.seek(start)
+        with TemporaryDirectory(dir=self._drafts) as folder:
+            with pa.output_stream(f"{folder}/{part}", compression="zstd") as packed:
+                shutil.copyfileobj(file, packed, _BLOCK)
+            put_file(self._storage, f"{self._root}/{part}", Path(folder, part))
+        self._stored.add(part)
 
-    def _respell(self, readings: Readings) -> None:
-        """A header that changes case or spacing between files still names one sensor."""
-        first = self.ledger.spellings
-        names = {name: first.setdefault(name_key(name), name) for name in readings.sensors}
-        readings.sensors = {
-            name if names[name] in readings.sensors else names[name]: series
-            for name, series in readings.sensors.items()
-        }
+    def _unpack(self, part: str, target: IO[bytes]) -> None:
+        """Append a stored file to the target. One that is damaged adds too little, which the hash then shows."""
+        with self._temporary_file() as local:
+            with self._storage.open(f"{self._root}/{part}") as stored:
+                shutil.copyfileobj(stored, local, _BLOCK)
+            local.seek(0)
+            unpacked = pa.CompressedInputStream(pa.PythonFile(local, "r"), "zstd")
+            while True:
+                try:
+                    block = unpacked.read(_BLOCK)
+                except (OSError, pa.ArrowInvalid):
+                    return
+                if not block:
+                    return
+                target.write(block)
 
-    def _path(self, content: str) -> str:
-        return f"{self._originals}/{content}.zst"
+    def _temporary_file(self) -> IO[bytes]:
+        return SpooledTemporaryFile(limits.PIECE_BYTES, dir=str(self._drafts))
+
+    @cached_property
+    def _drafts(self) -> Path:
+        """A folder for large temporary files, since /tmp may be in memory. What a killed run left there is deleted."""
+        folder = self.scratch / "drafts"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _catch_up(self) -> None:
+        """After a restore from an older backup, take over the versions that were archived since."""
+        uploaded = self._last_uploaded()
+        if uploaded == self._list_of_versions() or not (uploaded or self.ledger.versions):
+            return
+        try:
+            copy = Ledger.parse(self._storage.cat_file(f"{self._root}/{LEDGER_COPY}"), f"{self.url}/{LEDGER_COPY}")
+        except FileNotFoundError:
+            return
+        ours, theirs = ([version.id for version in ledger.versions] for ledger in (self.ledger, copy))
+        if ours == theirs[: len(ours)] and _last_change(copy) > _last_change(self.ledger):
+            self.ledger.versions = copy.versions
+            self.ledger.serial = max(self.ledger.serial, _last_change(copy))
+
+    def _list_of_versions(self) -> bytes:
+        return self.ledger.model_dump_json(include={"format", "versions", "spellings"}).encode()
+
+    def _last_uploaded(self) -> bytes | None:
+        path = self.scratch / LEDGER_COPY
+        return path.read_bytes() if path.exists() else None
 
 
-def _values(readings: Readings, key: str) -> str:
-    """Equal for two versions of a file only if the later one must replace the earlier whole."""
-    if MAINTENANCE in readings.label_records["column"][:1].to_pylist():
-        return MAINTENANCE  # it is edited by hand, so an entry that has gone was deleted
-    samples = [series.values[:: 1 + len(series.values) // 10_000] for series in readings.sensors.values()]
-    varies = any((np.abs(np.diff(sample)) > 0).any() for sample in samples)  # two idle days look alike
-    return short_hash(*(sample.tobytes() for sample in samples)) if varies else key
+def _last_change(ledger: Ledger) -> int:
+    return max((version.serial for version in ledger.versions), default=-1)
+
+
+def _part_name(content: str, base: str | None = None) -> str:
+    """The name of a stored file: a whole content, or what it adds to a base."""
+    return f"{content}-after-{base}.zst" if base else f"{content}.zst"
+
+
+def _hash_of(file: IO[bytes], size: int) -> str:
+    """The short hash of the first `size` bytes."""
+    file.seek(0)
+    digest = hashlib.sha256()
+    while block := file.read(min(_BLOCK, size - file.tell())):
+        digest.update(block)
+    return digest.hexdigest()[:SHORT_LENGTH]

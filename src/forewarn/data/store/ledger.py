@@ -1,87 +1,102 @@
-"""The record of every source file that a machine has sent, and of what became of it."""
+"""The record of every source file that a machine has sent, and of how each was read."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+import time
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
+from forewarn.data.store.spans import TimeSpan
 from forewarn.documents import VersionedDocument
-from forewarn_edge.grid import FAR_FUTURE
+from forewarn.hashing import short_hash
 
 
-class Original(BaseModel):
-    """One version of one source file. Its bytes are kept, so history outlives the source."""
+class FileVersion(BaseModel):
+    """One version of one source file. It is never taken out of the ledger, and its bytes are never deleted."""
 
     name: str
     stamp: str
+    """What the source's listing said of the file. It is fetched again when this changes."""
     content: str
+    """A hash of its bytes."""
+    size: int | None = None
+    extends: str | None = None
+    """The `content` of the version before, if this one only adds bytes to the end of it."""
+    arrived: int = Field(default_factory=time.time_ns)
+    serial: int = 0
+    """The ledger's serial number when it arrived, or when it was last forgotten or put back."""
+    forgotten: bool = False
+    damaged: bool = False
+    """Whether its archived bytes failed their check when they were last read."""
+
+    @property
+    def id(self) -> str:
+        """A short name for this version, for people to type."""
+        return short_hash(self.name, self.content)[:8]
 
 
 class FileValidation(BaseModel):
-    """What became of an original under one config."""
+    """What one version of a file holds under one config, or why it was set aside."""
 
+    version_id: str = ""
     serial: int = 0
     refusal: str | None = None
+    line: int | None = None
+    """The line of the refusal's cause, or of the first bad reading."""
     bad_readings: int = 0
     first_bad: str = ""
-    line: int | None = None
-    """Of the cause of the refusal, or of the first bad reading."""
-    first: int = 0
-    last: int = 0
+    has_bad_rows: bool = False
+    """Whether whole rows were left out, and not only single readings."""
+    pieces: int = 0
+    sensors: int = 0
+    """How many sensors have a reading."""
     days: dict[int, int] = {}
-    """Rows by day since 1970."""
-    values: str = ""
-    """A digest of the readings, without their times."""
+    """The number of rows, by day since 1970."""
+    stretches: list[TimeSpan] = []
+    """The times that it covers without a gap."""
+    cut_off_at: int | None = None
+    """The time of its last record, if that line has no end."""
+    values_hash: str = ""
+    """A hash of the readings without their times. Empty if equal readings would prove nothing."""
 
 
 class Ledger(VersionedDocument):
-    format: Literal[1] = 1
-    originals: list[Original] = []
+    """One machine's files."""
+
+    format: Literal[2] = 2
+    versions: list[FileVersion] = []
     """In order of arrival."""
     present: list[str] = []
     """The names in the last listing."""
-    verdicts: dict[str, FileValidation] = {}
+    validations: dict[str, FileValidation] = {}
+    """By a key that changes with the file and with the config."""
     serial: int = 0
-    """Counts the verdicts ever reached, so that a report knows which are news."""
+    """Goes up with every change, so that a report can tell what is new since the last one."""
+    config_hash: str = ""
+    config_serial: int = 0
+    """The serial number at which the config last changed in a way that affects the clean table."""
     spellings: dict[str, str] = {}
-    """The first spelling seen of each sensor, by its key."""
+    """The first spelling seen of each sensor, by its `name_key`."""
 
-    def record(self, key: str, verdict: FileValidation) -> None:
-        verdict.serial = self.serial = self.serial + 1
-        self.verdicts[key] = verdict
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Format 1 kept less about each file's rows, so its files are read again from the archive."""
+        if isinstance(stored, dict) and stored.get("format") == 1:
+            return stored | {"format": 2, "versions": stored.get("originals", [])}
+        return stored
 
+    def next_serial(self) -> int:
+        """Count one more change."""
+        self.serial += 1
+        return self.serial
 
-@dataclass(frozen=True)
-class Part:
-    """An accepted original, or the side of it that a later version of the same file left standing."""
+    def record(self, key: str, validation: FileValidation) -> None:
+        """Keep the result of reading a file."""
+        validation.serial = self.next_serial()
+        self.validations[key] = validation
 
-    key: str
-    verdict: FileValidation
-    before: int = FAR_FUTURE
-
-
-def standing(accepted: Sequence[tuple[object, Part]]) -> list[Part]:
-    """What is left of each part, given the later versions of its file.
-
-    A new version replaces the old one. But a file that is overwritten with other hours, as `latest.csv`
-    is, corrects nothing: the rows that it no longer covers stay.
-    """
-    later: dict[object, list[FileValidation]] = defaultdict(list)
-    parts = []
-    for file, part in reversed(accepted):
-        before = min((_cut(part.verdict, new) for new in later[file]), default=FAR_FUTURE)
-        if part.verdict.days and before > part.verdict.first:
-            later[file].append(part.verdict)
-            parts.append(Part(part.key, part.verdict, before))
-    return parts[::-1]
-
-
-def _cut(old: FileValidation, new: FileValidation) -> int:
-    """The time from which a new version of a file replaces an old one."""
-    if new.values == old.values:  # the same readings, with corrected times
-        return old.first
-    if new.last < old.first:
-        return FAR_FUTURE
-    return new.first if new.last >= old.last else old.first
+    def note_config(self, config_hash: str) -> None:
+        """Remember the config that the clean table is built with, and when it changed."""
+        if self.config_hash not in ("", config_hash):
+            self.config_serial = self.next_serial()
+        self.config_hash = config_hash

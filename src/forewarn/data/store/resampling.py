@@ -4,34 +4,46 @@ A table has a row for each step that holds a record. In a sensor's column, null 
 no record of it and NaN that the record had no usable value, which matters where values hold.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE, Readings, Series
-from forewarn.errors import ForewarnError
-from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
+from forewarn.data import limits
+from forewarn.data.readings import LABEL_RECORDS, Readings, Series, is_log
+from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, Mask, SensorFrame, step_of
 
 TIME = "timestamp"
 UTC_NS = pa.timestamp("ns", "UTC")
-MAX_CELLS = 2_000_000_000
 _HOLDS = {b"holds": b"until it changes"}
 
 
 def times_of(table: pa.Table) -> Ints:
+    """The time of each row, in nanoseconds since 1970."""
     return table[TIME].cast(pa.int64()).to_numpy()
 
 
 def holds(field: pa.Field) -> bool:
+    """Whether a sensor's value stands until the next one."""
     return field.metadata == _HOLDS
 
 
-def tabulate(readings: Readings, every: int) -> pa.Table:
-    """Each sensor's last reading in each step. A row carries the time of the step's last record."""
-    held = readings.sensors if readings.holds else ()
-    return _last_per_step(readings.times, readings.sensors, set(held), every)
+def schema_of(readings: Readings) -> pa.Schema:
+    """The schema of the readings on the grid."""
+    return _schema(readings.sensors, set(readings.sensors) if readings.holds else set())
+
+
+def tabulate(readings: Readings, every: int) -> Iterator[pa.Table]:
+    """Each sensor's last reading in each step, in tables of bounded size. A row has the time of its last record."""
+    held = set(readings.sensors) if readings.holds else set()
+    step_ends = np.flatnonzero(_ends_step(readings.times, every)) + 1
+    rows_at_once = max(1, limits.CELLS_AT_ONCE // (1 + len(readings.sensors)))
+    borders = np.unique(np.r_[0, step_ends[rows_at_once - 1 :: rows_at_once], len(readings.times)])
+    for start, stop in pairwise(borders.tolist()):
+        sensors = {name: _between(series, start, stop) for name, series in readings.sensors.items()}
+        yield _last_per_step(readings.times[start:stop], sensors, held, every)
 
 
 def merge(tables: Sequence[pa.Table], every: int) -> pa.Table:
@@ -46,7 +58,7 @@ def merge(tables: Sequence[pa.Table], every: int) -> pa.Table:
 
 
 def merge_label_records(tables: Sequence[pa.Table]) -> pa.Table:
-    """The marks that say something new. For a time that two tables cover, only the later one speaks."""
+    """The label records of several files, without repeats. At a time that two files have, the later file wins."""
     label_records = pa.concat_tables([LABEL_RECORDS.empty_table(), *tables])
     ranks = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     merged = [LABEL_RECORDS.empty_table()]
@@ -54,7 +66,7 @@ def merge_label_records(tables: Sequence[pa.Table]) -> pa.Table:
         rows = np.flatnonzero(pc.equal(label_records["column"], column))
         rows = rows[np.argsort(label_records["time"].to_numpy()[rows], kind="stable")]
         times = label_records["time"].to_numpy()[rows]
-        if column in (LOG, MAINTENANCE):  # logs add to each other; only a repeat of one entry is dropped
+        if is_log(column):  # logs add to each other; only a repeat of one entry is dropped
             entries = dict(
                 zip(zip(times, label_records["value"].take(rows).to_pylist(), strict=True), rows, strict=True)
             )
@@ -66,7 +78,7 @@ def merge_label_records(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def changes(label_records: pa.Table) -> pa.Table:
-    """Of one column's marks, the first and those that differ from the one before."""
+    """The first of one column's records, and each that differs from the one before."""
     differs = pc.not_equal(label_records["value"][1:], label_records["value"][:-1]).to_numpy()
     return label_records.filter(np.concatenate([np.ones(min(len(label_records), 1), bool), differs]))
 
@@ -78,7 +90,7 @@ def expand(
     stale_after: int,
     dtype: type,
 ) -> SensorFrame:
-    """Consecutive tables as rows, with held values filled in. `column` gives each table's share of one.
+    """Consecutive tables as rows, with held values filled in. `column` gives each table's part of one column.
 
     Asking for a column at a time keeps a year of one-second data within memory.
     """
@@ -87,7 +99,7 @@ def expand(
     recorded = np.concatenate(shares)
     lengths = bridge_lengths(recorded, stale_after if any(map(holds, sensors)) else 1)
     rows = np.cumsum(lengths) - lengths
-    _check_size(int(lengths.sum()), len(sensors))
+    limits.check_loadable(int(lengths.sum()), len(sensors))
     steps = np.repeat(recorded - rows, lengths) + np.arange(lengths.sum())
     places = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
     values = {field.name: _spread(places, column(field.name), len(steps), holds(field), dtype) for field in sensors}
@@ -100,12 +112,18 @@ def bridge_lengths(steps: Ints, stale_after: int) -> Ints:
     return np.where(silences <= stale_after, silences, 1)
 
 
-def _check_size(rows: int, sensors: int) -> None:
-    if rows * sensors > MAX_CELLS:
-        raise ForewarnError(
-            f"{rows:,} rows of {sensors} sensors are over the limit of {MAX_CELLS:,} values. "
-            "Raise `every`, or `ignore` some sensors."
-        )
+def _between(series: Series, start: int, stop: int) -> Series:
+    first, after = series.records.searchsorted([start, stop])
+    return Series(series.records[first:after] - start if start else series.records[:after], series.values[first:after])
+
+
+def _ends_step(times: Ints, every: int) -> Mask:
+    return np.diff(step_of(times, every), append=FAR_FUTURE) > 0
+
+
+def _schema(sensors: Iterable[str], held: set[str]) -> pa.Schema:
+    fields = [pa.field(name, pa.float64(), metadata=_HOLDS if name in held else None) for name in sensors]
+    return pa.schema([pa.field(TIME, UTC_NS), *fields])
 
 
 def _spread(
@@ -128,7 +146,7 @@ def _recorded(column: pa.ChunkedArray) -> Series:
 
 
 def _last_per_step(times: Ints, sensors: Mapping[str, Series], held: set[str], every: int) -> pa.Table:
-    ends_step = np.diff(step_of(times, every), append=FAR_FUTURE) > 0
+    ends_step = _ends_step(times, every)
     row_of: Ints = np.cumsum(ends_step) - ends_step
     columns = [pa.array(times[ends_step], UTC_NS)]
     for name, series in sensors.items():
@@ -138,5 +156,4 @@ def _last_per_step(times: Ints, sensors: Mapping[str, Series], held: set[str], e
         values[rows], absent[rows] = series.values[usable], False  # of repeated rows, the last stays
         validity = pa.py_buffer(np.packbits(~absent, bitorder="little"))
         columns.append(pa.Array.from_buffers(pa.float64(), len(values), [validity, pa.py_buffer(values)]))
-    fields = [pa.field(name, pa.float64(), metadata=_HOLDS if name in held else None) for name in sensors]
-    return pa.table(columns, schema=pa.schema([pa.field(TIME, UTC_NS), *fields]))
+    return pa.table(columns, schema=_schema(sensors, held))

@@ -11,10 +11,12 @@ from forewarn.stores import history_of, registry_of
 
 
 def run(plant: Plant, night: RunState, _: str) -> RunState:
+    """Delete old reports, and old versions that never became the champion."""
     oldest = datetime.now(UTC) - plant.config.keep
     histories = [history_of(plant, model) for model in plant.config.models]
-    for history in histories:
-        _prune_versions(plant, history, oldest)
+    if not night.has_failed("registry"):
+        for history in histories:
+            _prune_versions(plant, history, oldest)
     promotions = {
         f"{entry.time.astimezone(plant.config.zone):%Y-%m-%d}"
         for history in histories
@@ -33,7 +35,7 @@ def run(plant: Plant, night: RunState, _: str) -> RunState:
 
 
 def _prune_versions(plant: Plant, history: DecisionLog, oldest: datetime) -> None:
-    """The rivals of a champion's night are the evidence for it, and stay too."""
+    """The other candidates of a champion's night are the evidence for it, and stay too."""
     kept = {history.challenger, *(entry.champion for entry in history.entries)}
     losers = {entry.gate_result.challenger for entry in history.entries if entry.time < oldest} - kept - {None}
     if not losers or not losers & (registry := registry_of(plant)).numbers(history.model):

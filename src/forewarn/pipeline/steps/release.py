@@ -1,44 +1,103 @@
-"""The release step: make MLflow's aliases and the release channel say what the history says."""
+"""The release step: make the release channel and MLflow's aliases say what the history says."""
 
+from collections.abc import Iterator
+from shlex import quote
+
+from forewarn.config import machine_of
+from forewarn.errors import ForewarnError
+from forewarn.pipeline.recovery import catch_up_history
 from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog
-from forewarn.registry.mlflow_registry import Registry
-from forewarn.release.channel import versions_in
+from forewarn.registry.mlflow_registry import Registry, RegistryUnavailable
+from forewarn.release.publisher import Publisher
+from forewarn.reporting.devices import fleet_of
 from forewarn.results import Problem, RunState
-from forewarn.stores import channel_of, history_of, keys_of, registry_of
+from forewarn.stores import bundle_of, history_of, publisher_of, registry_of
+from forewarn_edge.manifest import Released
 
 
 def run(plant: Plant, night: RunState, _: str) -> RunState:
-    return release(plant)
+    """Release tonight's champions. That needs no registry, if they were released before."""
+    return release(plant, set_aliases=not night.has_failed("registry"))
 
 
-def release(plant: Plant) -> RunState:
+def release(plant: Plant, set_aliases: bool = True, new_key: bool = False) -> RunState:
+    """Publish every champion, if the channel does not have them already.
+
+    A released model stays in the release until its history says that it has no champion.
+    """
     with plant.lock("history"):
-        channel, problems = channel_of(plant), []
-        histories = [history for model in plant.config.models if (history := history_of(plant, model)).challenger]
-        if not histories and channel.latest() is None:
-            return RunState()
-        registry, released = registry_of(plant), versions_in(channel.latest())
+        publisher = publisher_of(plant)
+        problems = list(catch_up_history(plant, publisher))
+        before = publisher.released
+        histories = [history_of(plant, model) for model in dict.fromkeys([*plant.config.models, *before])]
+        models = {}
         for history in histories:
-            problems += _set_aliases(registry, history, released.get(history.model))
-        champions = {history.model: history.champion for history in histories if history.champion}
-        manifest = channel.publish(champions, registry.bundle, keys_of(plant))
-        return RunState(
-            release=manifest.number if manifest else None,
-            problems=[Problem(step="release", kind="alias_edited", message=each, once=True) for each in problems],
-        )
+            model, champion = history.model, history.champion
+            if champion is None:
+                continue
+            if model not in plant.config.models:
+                problems.append(_left_the_config(model))
+            if model in before and _is_whole(before[model], history, publisher):
+                models[model] = before[model]
+                continue
+            try:
+                onnx = bundle_of(plant, model, champion, publisher)
+            except ForewarnError as error:
+                problems.append(_not_released(model, champion, error))
+                if model in before:
+                    models[model] = before[model]
+            else:
+                models[model] = publisher.add_bundle(onnx, champion, machine_of(model))
+        seen = max((status.release for status in fleet_of(plant, refresh=False)[0].devices.values()), default=0)
+        manifest = publisher.publish(models, seen, new_key)
+        if set_aliases and (registered := [history for history in histories if history.highest_version]):
+            problems += _set_aliases(registry_of(plant), registered, publisher)
+        return RunState(release=manifest.number if manifest else None, problems=problems)
 
 
-def _set_aliases(registry: Registry, history: DecisionLog, released: int | None) -> list[str]:
-    aliases = registry.aliases(history.model)
-    for alias, version in [("champion", history.champion), ("challenger", history.challenger)]:
-        if aliases.get(alias) != version:
-            registry.set_alias(history.model, alias, version)
-    # An alias that merely lags the history agrees with the last release.
-    if (edited := aliases.get("champion")) in (history.champion, released):
-        return []
-    change = f"moved to version {edited}" if edited else "removed"
-    return [
-        f"The alias `champion` of {history.model} was {change} in MLflow. That releases nothing, so it has "
-        "been put back. Use `forewarn promote` or `forewarn rollback`."
-    ]
+def _is_whole(released: Released, history: DecisionLog, publisher: Publisher) -> bool:
+    """Whether a released model is the champion, and the channel still has its bundle."""
+    is_champion = released.version == history.champion and history.sha256_of(released.version) in (
+        None,
+        released.sha256,
+    )
+    return is_champion and publisher.channel.bundle(released.sha256) is not None
+
+
+def _set_aliases(registry: Registry, histories: list[DecisionLog], publisher: Publisher) -> Iterator[Problem]:
+    """Point `champion` and `challenger` where the history says, and report a `champion` that a person has moved."""
+    last_set = dict(publisher.log.aliases)
+    try:
+        for history in histories:
+            model, aliases = history.model, registry.aliases(history.model)
+            wanted = {"champion": history.champion, "challenger": history.challenger}
+            for alias, version in wanted.items():
+                if aliases.get(alias) != version and (version is None or version in registry.numbers(model)):
+                    registry.set_alias(model, alias, version)
+            found, publisher.log.aliases[model] = aliases.get("champion"), registry.aliases(model).get("champion")
+            if found not in (history.champion, last_set.get(model, found)):
+                change = f"moved to version {found}" if found else "removed"
+                message = f"The alias `champion` of {model} was {change} in MLflow."
+                advice = (
+                    "That releases nothing, so it has been put back. Use `forewarn promote` or `forewarn rollback`."
+                )
+                yield Problem(
+                    step="release", kind="alias_edited", subject=model, message=message, advice=advice, once=True
+                )
+    except RegistryUnavailable as error:
+        yield Problem(step="release", kind="aliases_not_set", message=f"The aliases could not be set. {error}")
+    if publisher.log.aliases != last_set:
+        publisher.save()
+
+
+def _not_released(model: str, version: int, error: ForewarnError) -> Problem:
+    message = f"Version {version} of {model} is the champion, but cannot be released. {error}"
+    advice = f"Restore it, or run `forewarn rollback {quote(model)}`. Until then, devices keep what they run."
+    return Problem(step="release", kind="not_released", subject=model, message=message, advice=advice)
+
+
+def _left_the_config(model: str) -> Problem:
+    message = f"{model} is no longer in the config, so it is not retrained, but devices still run it."
+    advice = f"If it has a new name, run `forewarn rename OLD NEW`. Otherwise run `forewarn withdraw {quote(model)}`."
+    return Problem(step="release", kind="model_left", subject=model, message=message, advice=advice)
