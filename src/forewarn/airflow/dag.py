@@ -55,9 +55,9 @@ def _task(step: Step, folder: Path, queue: str | None = None) -> Any:
 
     @task(task_id=step.name, map_index_template="{{ task.op_kwargs.subject }}" if step.each else None, **options)
     def work(subject: str, ti: Any = None, params: Any = None) -> list[str] | None:
-        from forewarn.airflow.tasks import perform
+        from forewarn.airflow.tasks import run_task
 
-        return perform(step, folder, subject, ti, params["until"])
+        return run_task(step, folder, subject, ti, params["until"])
 
     return work
 

@@ -9,7 +9,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from forewarn.airflow import nightly_dag
-from forewarn.airflow.tasks import NEWS
+from forewarn.airflow.tasks import RESULT_KEY
 from forewarn.results import RunState
 
 
@@ -19,7 +19,7 @@ def run_once(plant: str, result: str, until: str | None = None) -> None:
     run = nightly_dag(plant).test(run_conf={"until": until}, logical_date=None)
     night = RunState()
     with create_session() as session:
-        for news in session.scalars(select(XComModel).filter_by(run_id=run.run_id, key=NEWS)):
+        for news in session.scalars(select(XComModel).filter_by(run_id=run.run_id, key=RESULT_KEY)):
             night.add(RunState.model_validate(XComModel.deserialize_value(news)))
     Path(result).write_text(night.model_dump_json())
 
