@@ -87,9 +87,13 @@ def test_a_full_disk(tmp_path, undisturbed, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 
-    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="No space left"):
+    with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fill)
-        night(plant)
+        summary = night(plant)
+    assert (
+        summary["broken"]
+        and "No space left on device. Free some disk space" in summary["machines"]["c1"]["problems"][0]
+    )
     night(plant)
     assert state(plant) == undisturbed
 
