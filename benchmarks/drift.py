@@ -80,7 +80,7 @@ def presses():
             spoiled = days[10].assign(**{sensor: FAULTS[what][0](days[10][sensor].to_numpy(), 0, 0)})
             plant, monitor = press_with([*days[:10], spoiled]), DriftMonitor()
             observe(plant, "press", open_snapshot(plant), monitor)
-            named.append(any(finding.sensor.endswith(sensor) for finding in monitor.drift.findings))
+            named.append([finding.sensor for finding in monitor.drift.findings] == [sensor])
     yield at_least("press: a dead, stuck or rescaled meter: named that night", np.mean(named), 0.99)
 
 

@@ -92,36 +92,30 @@ class Comparison:
         return "creeping" if self._creeps(place) else None
 
     def _finding(self, place: int, symptom: Symptom, departure: Departure | None) -> Finding:
-        sensor, deviation = self.sensors[place], self._scale[1][place]
+        """A finding with its start and its trace. Its figures are of today's rows after the start."""
         times = np.concatenate([day.sample_times for day in self.days])
         values = np.concatenate([day.sample[:, place] for day in self.days])
-        evidence, expected = values, None
-        level = f"{self.days[-1].median[place]:.4g}, against a usual {self._usual(place):.4g}"
-        what = f"has {'crept' if symptom == 'creeping' else 'moved'} to around {level}"
-        if symptom == "rescaled":
-            what = f"reads around {level}, as if its unit or range had changed"
-        elif departure and symptom != "shifted":
-            residuals = np.concatenate([self._standard(day) @ departure.weights for day in self.days]) * deviation
-            evidence, expected = np.abs(residuals), values - residuals
-            amount = f"{abs(departure.size) * deviation:.3g} {'high' if departure.size > 0 else 'low'}"
-            what = (
-                f"{'has crept to' if symptom == 'creeping' else 'reads'} about {amount} for what the other sensors show"
-            )
+        residuals = None
+        if departure and symptom in ("out_of_step", "creeping"):
+            standard = np.concatenate([self._standard(day) @ departure.weights for day in self.days])
+            residuals = np.where(np.isnan(values), np.nan, standard * self._scale[1][place])
         # A sudden change began after the reference, or on its last day. Creep may have begun long before.
         earliest = self.normal_since if symptom == "creeping" else self.reference[-1].sample_times[0]
         searched = times >= min(earliest, self.days[-2].end)
-        since = change_point(times[searched], evidence[searched])
-        normal = self._pooled[:, place]
-        if symptom == "creeping":
-            normal = values[searched & (times < since)]
-        trace = trace_of(times, values, since, normal, expected)
+        since = change_point(times[searched], (values if residuals is None else np.abs(residuals))[searched])
+        normal = values[searched & (times < since)] if symptom == "creeping" else self._pooled[:, place]
+        latest = times >= max(since, self.days[-1].sample_times[0])
+        if residuals is None:
+            what = _describe_level(symptom, values[latest], normal)
+        else:
+            what = _describe_residuals(symptom, residuals[latest])
         return Finding(
-            sensor=sensor,
+            sensor=self.sensors[place],
             symptom=symptom,
-            sentence=f"`{sensor}` {what}.",
+            sentence=f"`{self.sensors[place]}` {what}.",
             found=self.days[-1].end,
             since=since,
-            trace=trace,
+            trace=trace_of(times, values, since, normal, None if residuals is None else values - residuals),
         )
 
     def _depends_on_the_job(self, sensor: str) -> bool:
@@ -190,6 +184,20 @@ class Comparison:
         """Each sensor's mean and standard deviation over the reference."""
         pooled = np.ma.masked_invalid(self._pooled)
         return pooled.mean(axis=0).filled(0), pooled.std(axis=0).filled(0)
+
+
+def _describe_level(symptom: Symptom, readings: Floats, normal: Floats) -> str:
+    level = f"around {np.nanmedian(readings):.4g}, against a usual {np.nanmedian(normal):.4g}"
+    if symptom == "rescaled":
+        return f"reads {level}, as if its unit or range had changed"
+    return f"has {'crept' if symptom == 'creeping' else 'moved'} to {level}"
+
+
+def _describe_residuals(symptom: Symptom, residuals: Floats) -> str:
+    mean, size = np.nanmean(residuals), np.sqrt(np.nanmean(residuals**2))
+    direction = "high" if mean > 0 else "low"
+    amount = f"about {size:.3g} {direction if abs(mean) > size / 2 else 'off'} for what the other sensors show"
+    return f"has crept to {amount}" if symptom == "creeping" else f"reads {amount}"
 
 
 def _quantiles(values: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from forewarn.drift.comparison import Comparison
 from forewarn.drift.daily_windows import MIN_ROWS, Day
+from forewarn.drift.meters import is_working, rescaled_meter
 from forewarn.drift.results import Drift, Finding
 from forewarn.drift.sensor_faults import OutageCheck
 from forewarn.drift.state import DriftState, PastFault
@@ -40,6 +41,8 @@ class Observation:
     running: Mask
     signals: Callable[[], SensorFrame] | None = None
     """Gives the rows to look for changes in, if those are not the readings: a row for each cycle, say."""
+    meters: Collection[str] = ()
+    """The sensors that the signals are made from."""
 
     @property
     def newest(self) -> int:
@@ -70,33 +73,41 @@ class DriftMonitor(DriftState):
         self._move_on_to(newest)
         judged_until, self.newest = self.newest, newest
         earlier = {finding.sensor: finding for finding in self.drift.findings}
-        days = Day.all_of(_without_counters(observation.readings), observation.running, newest)
+        running = observation.running
+        if observation.signals:
+            running = running & is_working(observation.readings, observation.meters)
+        days = Day.all_of(_without_counters(observation.readings), running, newest)
         if not days or days[-1].end != newest:
-            self._conclude_stopped(observation, observation.readings.steps[observation.running])
+            self._conclude_stopped(observation.readings, observation.readings.steps[running])
             return None
         fewest_days = 1 if observation.signals else FEWEST_DAYS_FOR_OUTAGES  # a cycling meter never rests by chance
-        outages = self._outages(OutageCheck(days, self.past_faults, fewest_days), earlier, judged_until)
-        broken = {finding.sensor for finding in [*outages, *self.accepted_outages]}
+        faults = self._outages(OutageCheck(days, self.past_faults, fewest_days), earlier, judged_until)
+        broken = {finding.sensor for finding in [*faults, *self.accepted_outages]}
         standing = {name: each for name, each in earlier.items() if not each.is_outage and name not in broken}
-        if observation.signals is None:
-            days = Day.all_of(self._without_past_faults(days[-1].rows), observation.running, newest)
-        elif outages:  # cycles cannot be cut, or mean nothing, while a meter is out
-            days = []
+        if observation.signals:
+            for meter in observation.meters:
+                before = standing.pop(meter, None)
+                if meter not in broken and (fault := rescaled_meter(meter, self._days_since_accepted(days), before)):
+                    faults.append(fault)
+            # Cycles cannot be cut, or mean nothing, while a meter is wrong.
+            is_blind = any(name in observation.meters for name in [*broken, *(fault.sensor for fault in faults)])
+            days = [] if is_blind else self._days_of(observation.signals())
         else:
-            signals = observation.signals()
-            days = Day.all_of(self._without_past_faults(signals), np.ones(len(signals), bool), newest)
-            if days and days[-1].end != newest:
-                self.drift.findings = list(standing.values())
-                self._conclude_stopped(observation, signals.steps)
-                return None
+            days = Day.all_of(self._without_past_faults(days[-1].rows), running, newest)
         comparison = self._comparison(days, standing.values(), broken, judged_until)
         if comparison is None or not comparison.comparable:
-            self.drift = self._verdict([*outages, *standing.values()], Drift(verdict="too_little_data"))
+            self.drift = self._verdict([*faults, *standing.values()], Drift(verdict="too_little_data"))
             return None
         changes = self._changes(comparison, drifted(comparison), standing, judged_until)
         stable = Drift(verdict="stable", checks=comparison.checks(), set_points=comparison.set_points)
-        self.drift = self._verdict([*outages, *changes], stable)
+        self.drift = self._verdict([*faults, *changes], stable)
         return comparison
+
+    def _days_since_accepted(self, days: list[Day]) -> list[Day]:
+        return [day for day in days[:-1] if day.end > self.normal_since - DAY] + days[-1:]
+
+    def _days_of(self, signals: SensorFrame) -> list[Day]:
+        return Day.all_of(self._without_past_faults(signals), np.ones(len(signals), bool), self.newest)
 
     def _move_on_to(self, newest: int) -> None:
         """Let old changes become normal. If an earlier night is being replayed, forget what came after it."""
@@ -137,7 +148,7 @@ class DriftMonitor(DriftState):
         if sum(day.end <= judged_until for day in days) >= FEWEST_DAYS:
             before = min(before, judged_until)  # days that arrived together have not been judged either
         reference = [day for day in days if day.end <= before][-REFERENCE_DAYS:]
-        if len(reference) < FEWEST_DAYS or not days[-1].rows.sensors:
+        if len(reference) < FEWEST_DAYS or days[-1].end != self.newest or not days[-1].rows.sensors:
             return None
         return Comparison(list(days[-1].rows.sensors), days, reference, self.normal_since, broken)
 
@@ -172,9 +183,9 @@ class DriftMonitor(DriftState):
                 sensors[fault.sensor] = np.where(is_faulty, np.nan, sensors[fault.sensor])
         return replace(rows, sensors=sensors)
 
-    def _conclude_stopped(self, observation: Observation, running_steps: Ints) -> None:
+    def _conclude_stopped(self, rows: SensorFrame, running_steps: Ints) -> None:
         """The machine hardly ran in its last day, so nothing can be told, and the findings stay."""
-        rows, unchecked = observation.readings, Drift(verdict="too_little_data")
+        unchecked = Drift(verdict="too_little_data")
         if len(running_steps) >= MIN_ROWS:
             unchecked.stopped_since = int(running_steps[-1]) * rows.every
             later = rows.steps[rows.steps > running_steps[-1]] * rows.every

@@ -149,9 +149,14 @@ class OutageCheck:
 
     def _is_stuck(self, outage: Outage, repeats: int, past: list[Floats]) -> bool:
         pairs = len(self.days[-1].at) - 1
-        if len(past) < self.fewest_days or not _is_unusual(repeats, pairs, [np.diff(day) == 0 for day in past]):
+        if len(past) < self.fewest_days:
             return False
         pooled = np.concatenate(past)
+        # Hours at zero, while the machine stood still, say nothing about hours at another value.
+        floor = np.fmin.reduce(pooled)
+        resting = [] if outage.value in (0, floor) else [0, floor]
+        if not _is_unusual(repeats, pairs, [(np.diff(day) == 0) & ~np.isin(day[1:], resting) for day in past]):
+            return False
         if is_set_point(pooled) or np.mean(pooled == outage.value) > 0.2:  # a closed valve is not stuck
             return False
         # An axis can rest for hours. Only a restless sensor is stuck after less than a day.

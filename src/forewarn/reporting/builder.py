@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from forewarn.reporting.delivery import DELIVERY
 from forewarn.reporting.devices import BROKER_DOWN, DEVICES, Fleet
 from forewarn.reporting.model_problems import ALERT, ModelProblems
 from forewarn.reporting.nightly_report import MachineReport, ModelReport, NightlyReport
-from forewarn.reporting.open_items import OpenItem, remind, update_items
+from forewarn.reporting.open_items import OpenItem, by_urgency, remind, update_items
 from forewarn.reporting.rendering import local
 from forewarn.reporting.state import MachineReportState, ReportState
 from forewarn.results import Problem, RunState, ValidationResult
@@ -57,7 +57,11 @@ class ReportBuilder:
         config, night = self.plant.config, self.night
         self._problems = [machine_problems.failure_problem(each, config) for each in night.failures] + night.problems
         machines = [self._machine(name) for name in config.machines]
-        items = update_items(self.reported.items, self._problems, self._was_checked, self.now, self.reported.report)
+        # Whether a message gets through is known only once it is sent, so those items are followed by the delivery.
+        undelivered = [item.model_copy() for item in self.reported.items if item.step == DELIVERY]
+        earlier = [item for item in self.reported.items if item.step != DELIVERY]
+        items = update_items(earlier, self._problems, self._was_checked, self.now, self.reported.report)
+        items = replace(items, open=by_urgency(items.open + undelivered))
         reminders = remind(items.open, self.now)
         state = self._next_state(machines, items.open, must_mail=bool(items.new or reminders))
         general = [str(failure) for failure in night.failures if not failure.subject]
@@ -162,8 +166,6 @@ class ReportBuilder:
     def _was_checked(self, item: OpenItem) -> bool:
         """Whether tonight would have found an item's problem again, had it still been there."""
         config = self.plant.config
-        if item.step == DELIVERY:
-            return False  # that is known only once tonight's messages are sent
         if item.step == DEVICES:
             return self.fleet is not None and not any(problem.kind == BROKER_DOWN for problem in self._problems)
         if item.machine is not None and item.machine not in config.machines:

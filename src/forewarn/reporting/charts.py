@@ -45,11 +45,9 @@ def axes(title: str, x: str = "", y: str = "", size: tuple[float, float] = (4.4,
     return figure, figure.add_subplot(title=title, xlabel=x, ylabel=y)
 
 
-def date_axis(plot: Any, zone: tzinfo, most_ticks: int = 8) -> None:
+def date_axis(plot: Any, zone: tzinfo) -> None:
     """Label a plot's x axis with dates and times in a zone."""
-    plot.xaxis.set_major_locator(
-        locator := AutoDateLocator(zone, minticks=2 if most_ticks < 8 else 3, maxticks=most_ticks)
-    )
+    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, minticks=3, maxticks=8))
     plot.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
 
 

@@ -74,6 +74,8 @@ class Delivery:
         problems = [Problem(step=DELIVERY, **error._asdict()) for error in self._errors]
         own = [item for item in state.items if item.step == DELIVERY]
         changes = update_items(own, problems, self._was_tried, now, state.report)
+        for item in changes.open:
+            item.checked = True  # a refused address stays refused until mail reaches it
         for item in changes.new:
             item.announced -= REMIND_AFTER - DAY // 2  # it came too late for tonight's mail, so tomorrow's announces it
         others = [item for item in state.items if item.step != DELIVERY]

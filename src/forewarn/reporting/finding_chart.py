@@ -3,13 +3,17 @@
 from datetime import tzinfo
 
 import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from forewarn.drift.results import Finding, Trace
-from forewarn.reporting.charts import BLUE, GREY, RED, chart, date_axis, dates
+from forewarn.reporting.charts import BLUE, GREY, RED, chart, dates
 
 _GREEN = "#d5f0dc"
-_STARTS = {
+_TICKS = ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+_ROUND_TICKS = ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+"""Formats for ticks that are years, months, days, hours, minutes or seconds apart. Midnight shows its date."""
+_LABELS = {
     "dead": "no readings",
     "stuck": "stuck",
     "rescaled": "other scale",
@@ -21,25 +25,27 @@ _STARTS = {
 
 @chart
 def finding_chart(finding: Finding, trace: Trace, zone: tzinfo) -> Figure:
-    """Its lettering is large enough to be read on a phone."""
+    """A finding's chart, with lettering that is large enough to be read on a phone."""
     figure = Figure((4.6, 2.1), layout="constrained")
     plot = figure.add_subplot()
     times = dates(np.linspace(trace.start, trace.end, 2 * len(trace.low) + 1)[1::2].astype(np.int64).tolist())
     start, end, began = dates([trace.start, trace.end, max(trace.start, finding.start)])
     low, high = np.array(trace.low, float), np.array(trace.high, float)
     if trace.normal:
-        plot.axhspan(*trace.normal, color=_GREEN, label="normal range")
-    plot.fill_between(times, low, high, color=BLUE, alpha=0.35, lw=0)
-    plot.plot(times, (low + high) / 2, ".-", color=BLUE, lw=1, ms=1.5, label="readings")
+        plot.axhspan(*trace.normal, color=_GREEN, label="normal range", zorder=0.6)
+    plot.vlines(times, low, high, color="#8fb0d6", lw=2)
+    plot.plot(times, (low + high) / 2, ".-", color=BLUE, lw=1, ms=2.5, label="readings")
     if trace.expected:
         plot.plot(times, np.array(trace.expected, float), color="#1d2730", lw=0.8, label="expected")
-    plot.axvspan(began, end, facecolor=RED, alpha=0.12, lw=0, label=_STARTS[finding.symptom])
+    plot.axvspan(began, end, facecolor=RED, alpha=0.12, lw=0, zorder=0.5, label=_LABELS[finding.symptom])
     plot.axvline(began, color=RED, lw=1)
-    plot.set_xlim(start, end)
+    plot.set_xlim(start - (end - start) / 50, end + (end - start) / 50)
     plot.locator_params(axis="y", nbins=4)
     plot.ticklabel_format(axis="y", useOffset=False)
     plot.tick_params(labelsize=9.5, color=GREY)
-    date_axis(plot, zone, most_ticks=6)
-    plot.xaxis.get_offset_text().set_visible(False)
+    plot.xaxis.set_major_locator(locator := AutoDateLocator(zone, minticks=2, maxticks=6))
+    plot.xaxis.set_major_formatter(
+        ConciseDateFormatter(locator, zone, _TICKS, zero_formats=_ROUND_TICKS, show_offset=False)
+    )
     figure.legend(loc="outside upper left", ncols=4, fontsize=9.5, handlelength=1, handletextpad=0.4, columnspacing=1)
     return figure

@@ -43,9 +43,10 @@ class ModelProblems:
         yield from self._false_warnings()
 
     def _alerts(self) -> Iterator[Problem]:
+        advice = "Have it looked into. This ends on the first night that checks it and no longer finds it."
         for alert in self.history.last_night.alerts if self.history.last_night else []:
             wording = short_hash(re.sub(r"\d[\d.,]*", "", alert))[:8]  # a leak that grows is still the same leak
-            problem = self._problem(ALERT, f"{self.model.name}: {alert}", "", self.newest)
+            problem = self._problem(ALERT, f"{self.model.name}: {alert}", advice, self.newest)
             yield problem.model_copy(update={"subject": f"{self.model.name}: {wording}"})
 
     def _awaiting_approval(self) -> Iterator[Problem]:

@@ -71,10 +71,12 @@ class MachineReport:
             return "Its sensors were not checked tonight."
         if drift.findings:
             return f"{_counted(len(drift.findings), 'sensor')} did not look normal."
+        if self.status == "idle" and not self.new_rows:
+            return "There was nothing new to check."
         if drift.stopped_since is not None:
             return "It hardly ran in its last day, so its sensors were not checked."
         if drift.verdict == "too_little_data":
-            return "It has too few days of data to be checked for drift."
+            return "There were too few days, or cycles, to check it for drift."
         return "Its sensors look normal."
 
     def readers_of(self, sensor: str) -> list[str] | None:
@@ -185,11 +187,13 @@ def headline_of(items: list[OpenItem], failed_machines: Collection[str] = ()) ->
     urgent = [item for item in items if not item.acknowledgement]
     if not urgent:
         return f"In hand: {_counted(len(items), 'acknowledged item')} still open" if items else "Nothing to do"
-    if failed := {item.machine for item in urgent if item.machine in failed_machines}:
-        return f"Action needed: {failed.pop() if len(failed) == 1 else f'{len(failed)} machines'} failed"
-    place = f" on {urgent[0].machine}" if urgent[0].machine else ""
-    more = f" and {len(urgent) - 1} more" if len(urgent) > 1 else ""
-    return f"Action needed: {urgent[0].title}{place}{more}"
+    if failed := sorted({item.machine for item in urgent if item.machine and item.machine in failed_machines}):
+        first = f"{failed[0]} failed" if len(failed) == 1 else f"{len(failed)} machines failed"
+        others = sum(item.machine not in failed for item in urgent)
+    else:
+        first = f"{urgent[0].title} on {urgent[0].machine}" if urgent[0].machine else urgent[0].title
+        others = len(urgent) - 1
+    return f"Action needed: {first} and {others} more" if others else f"Action needed: {first}"
 
 
 def _stops_all_checks(item: OpenItem) -> bool:

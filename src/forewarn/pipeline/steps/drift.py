@@ -63,7 +63,9 @@ def observe(plant: Plant, name: str, snapshot: Snapshot, monitor: DriftMonitor) 
     monitor.forget_sensors(partial(_has_left_config, machine))
     kinds = [kind_of(model, snapshot) for model in plant.config.models_of(name)]
     if kinds and all(kind.has_drift_signals for kind in kinds):
-        observation = Observation(*_thinned(snapshot, name, machine, since), partial(kinds[0].drift_signals, since))
+        meters = [machine.spelled(sensor) for sensor in kinds[0].model.detector.sensors]
+        readings, running = _thinned(snapshot, name, machine, since)
+        observation = Observation(readings, running, partial(kinds[0].drift_signals, since), meters)
     else:
         data = load_machine_data(snapshot, name, machine, since)
         observation = Observation(data.rows, _may_be_running(data))
