@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from forewarn.commands.status import status
 from forewarn.simulate.exports import write_daily
 from forewarn.stores import history_of
 from plants import compressor_machine, forewarn, free_port, make_plant, simulated, wait_for
@@ -29,6 +30,7 @@ def site(tmp_path_factory):
     folder, (port, mlflow_port) = tmp_path_factory.mktemp("plant"), (free_port(), free_port())
     table = simulated(11).rename(columns={"system_pressure": HOSTILE, "air_demand": "=1+1"})
     write_daily(table, folder / "exports")
+    (folder / "exports/notes.csv").write_text("no table")
     plant = make_plant(folder, {"c1": compressor_machine(candidates=["aldnet", "trees"])}, schedule="0 2 29 2 *")
     command = [sys.executable, "-u", "-m", "forewarn", "up", "--port", str(port), "--mlflow-port", str(mlflow_port)]
     environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
@@ -127,6 +129,19 @@ def test_the_reports_open_offline_and_keep_names_as_text(site, admin):
     assert admin.request.get(f"{site.url}/forewarn/reports/..%2Fforewarn.yaml").status == 404
 
 
+def test_an_open_item_is_in_the_tasks_logs_and_on_the_page_where_an_admin_acknowledges_it(site, admin):
+    (item,) = status(site.plant).items
+    for task, expected in [("validate", "Problem: c1: exports/notes.csv"), ("email", f"Open item: [{item.id}]")]:
+        (log,) = site.plant.store.glob(f"airflow/logs/*/*/task_id={task}/**/*.log")
+        assert expected in log.read_text()
+    admin.goto(f"{site.url}/forewarn/")
+    expect(admin.get_by_role("heading", name="Action needed")).to_be_visible()
+    admin.get_by_label("Note").fill("<b>Order 7</b>")
+    admin.get_by_role("button", name="Acknowledge").click()
+    expect(admin.get_by_role("heading", name="In hand")).to_be_visible()
+    expect(admin.get_by_text("acknowledged by admin")).to_contain_text("<b>Order 7</b>")
+
+
 def test_strangers_viewers_and_other_sites_change_nothing(site, admin, tmp_path):
     before, model = len(history_of(site.plant, MODEL).entries), f"{site.url}/forewarn/models/{MODEL}"
     steer = {"form": {"version": "1"}, "headers": {"Origin": site.url}}
@@ -139,6 +154,7 @@ def test_strangers_viewers_and_other_sites_change_nothing(site, admin, tmp_path)
     viewer = logged_in(site, "viewer")
     viewer.goto(model)
     expect(viewer.locator("#champion")).to_be_visible()
+    assert viewer.request.post(f"{site.url}/forewarn/items/any/acknowledge", **steer).status == 403
     assert (viewer.get_by_role("button").count(), viewer.request.post(f"{model}/promote", **steer).status) == (0, 403)
 
     (tmp_path / "index.html").write_text(
