@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from forewarn.drift import evidently_report
 from forewarn.drift.evidently_report import drifted_sensors, evidently_page
 from forewarn.drift.monitor import DriftMonitor, Observation
+from forewarn.drift.running import with_false_stop
 from forewarn.drift.set_points import is_set_point
 from forewarn.drift.traces import change_point
 from plants import plain_rows, rows_of, simulated
@@ -165,6 +166,17 @@ def test_a_stopped_machine_keeps_its_findings_and_says_since_when_it_was_not_che
     drift = nights(table, [16, 22])[1]
     assert (named(drift), drift.stopped_since) == ({"oil_temperature": "dead"}, time_of(16 * DAY - 1))
     assert drift.stopped_days >= 6
+
+
+@pytest.mark.parametrize(("day", "is_false"), [(16, True), (13, False)])
+def test_a_running_when_sensor_that_sticks_at_zero_does_not_pass_for_a_stop(day, is_false):
+    """The simulated machine really stops on day 13 or 14."""
+    until = day * DAY + (1000 if is_false else int(np.argmax(simulated(40)["motor_current"][day * DAY :] <= 20)) + 600)
+    table = spoiled("motor_current", lambda values: 0, until - 600)[:until]
+    rows, monitor = rows_of(table), DriftMonitor()
+    running = with_false_stop(rows, rows.sensors["motor_current"] > 20, "motor_current")
+    monitor.observe(Observation(rows, running), past_thresholds)
+    assert (running[-1], named(monitor.drift).get("motor_current")) == (is_false, "stuck" if is_false else None)
 
 
 def with_jobs(table):

@@ -112,7 +112,7 @@ def test_a_leak_stays_while_it_grows_and_while_it_cannot_be_seen(plant):
     [
         ("rollback", 1, "ada rolled c1.leak back"),
         ("withdraw", None, "ada withdrew c1.leak"),
-        ("restore", 5, "as version 5"),
+        ("restore", 5, "in the releases"),
     ],
 )
 def test_the_mail_says_what_people_did(plant, action, champion, sentence):

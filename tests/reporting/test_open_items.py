@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from forewarn.cli import app
 from forewarn.commands.status import acknowledge, status
 from forewarn.errors import UsageError
+from forewarn.evaluation.decision import GateResult
 from forewarn.pipeline.steps import email
 from forewarn.reporting.nightly_report import headline_of
 from forewarn.reporting.open_items import Acknowledgement, remind, update_items
@@ -76,8 +77,13 @@ class Works:
     def night(self, *troubles, snapshot="s", changes=()):
         serial = next(self._serial)
         validation = ValidationResult(rows=serial, newest=serial, serial=serial, files=1, changes=list(changes))
+        failed = [(each.step, each.subject) for each in troubles if isinstance(each, Failure)]
+        unchanged = GateResult(decision="unchanged", reason="")
         night = RunState(
-            validated=dict.fromkeys(self.plant.config.machines, validation),
+            validated={name: validation for name in self.plant.config.machines if ("validate", name) not in failed},
+            gate_results={
+                name: unchanged for name in self.plant.config.models if snapshot and ("retrain", name) not in failed
+            },
             snapshot=snapshot,
             problems=[each for each in troubles if isinstance(each, Problem)],
             failures=[each for each in troubles if isinstance(each, Failure)],
@@ -137,6 +143,14 @@ def test_a_problem_is_not_mended_while_its_step_fails_or_is_skipped(tmp_path):
     assert kinds == {"clock_jump", "retrain_failed", "validate_failed", "snapshot_failed"}
     assert "could not tell whether it still holds" in text_of(outbox(works.plant)[-1])
     assert [item.machine for item in works.night(Failure(step="validate", subject="n", message="x")).open] == ["n"]
+
+
+def test_nothing_is_mended_on_a_night_on_which_only_the_email_step_ran(tmp_path):
+    works = Works(tmp_path)
+    works.night(CLOCK, Problem(step="release", kind="model_left", message="It left."))
+    night = RunState(failures=[Failure(step="ingest", subject="", message="Read-only.")])
+    kinds = {item.kind for item in email.run(works.plant, night, "").summary.open}
+    assert kinds == {"clock_jump", "model_left", "ingest_failed"}
 
 
 def test_a_single_event_heads_one_mail_and_has_no_end(tmp_path):

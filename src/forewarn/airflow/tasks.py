@@ -12,7 +12,7 @@ from forewarn.airflow.task_log import log_lines
 from forewarn.config import Config
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.gc_tuning import tune_gc
-from forewarn.pipeline.graph import STEPS, TRAINING, Step
+from forewarn.pipeline.graph import EMAIL, STEPS, TRAINING, Step
 from forewarn.pipeline.runner import failure, run_step, with_lost_tasks
 from forewarn.plant import Plant
 from forewarn.results import RunState
@@ -31,7 +31,7 @@ def run_task(step: Step, folder: Path, subject: str, ti: Any, until: str | None)
         plant, night = _pull_training_spec(folder, subject, ti) if step is TRAINING else _pull_results(step, folder, ti)
         night.until = parse_time(until, plant.config.zone) if until else None
         export_credentials(plant.config)
-        if step is STEPS[-1]:
+        if step is EMAIL:
             export_webhook_urls(plant.config)
         result = run_step(step, plant, night, subject)
     except Exception as error:
@@ -77,12 +77,9 @@ def _push_training_specs(config: Config, result: RunState, ti: Any) -> list[str]
     for name, context in result.training_contexts.items():
         night = RunState(snapshot=result.snapshot, training_contexts={name: context}).model_dump(mode="json")
         ti.xcom_push(f"order {name}", {"config": config.excerpt(config.model(name).machine_name), "night": night})
-    return list(result.training_contexts)
+    return result.models_to_train
 
 
 def _pull_training_spec(folder: Path, model: str, ti: Any) -> tuple[Plant, RunState]:
     spec = ti.xcom_pull("snapshot", key=f"order {model}")
     return Plant(folder.resolve(), Config.model_validate(spec["config"])), RunState.model_validate(spec["night"])
-
-
-perform, NEWS = run_task, RESULT_KEY

@@ -3,11 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from forewarn.hashing import short_hash
 from forewarn.plant import Plant
-from forewarn.registry.mlflow_registry import Registry
 from forewarn.reporting.model_card import MODEL_CARD_FILE, ModelCard
 from forewarn.reporting.nightly_report import MachineReport, ModelReport, NightlyReport
 from forewarn.reporting.registry_reader import RegistryReader
@@ -17,8 +15,8 @@ logger = logging.getLogger(__name__)
 MAX_CHARTS_A_MACHINE = 12
 _WORTH_CHARTS = ("promoted", "awaiting_approval", "held")
 
-SensorLookup = Callable[[str, int, Registry], list[str]]
-"""Gives the sensors that a version of a model reads."""
+SensorLookup = Callable[[str, int], list[str] | None]
+"""Gives the sensors that a version of a model reads, if its bundle can be had."""
 
 
 def add_finding_charts(nightly: NightlyReport) -> None:
@@ -35,14 +33,13 @@ def add_finding_charts(nightly: NightlyReport) -> None:
                 )
 
 
-def add_model_details(plant: Plant, nightly: NightlyReport, sensors_of: SensorLookup) -> None:
+def add_model_details(plant: Plant, nightly: NightlyReport, registry: RegistryReader, sensors_of: SensorLookup) -> None:
     """Add the challengers' tables and charts and, where there are findings, the sensors that champions read."""
-    registry = RegistryReader(plant)
     for machine in nightly.machines:
         for model in machine.models:
             if model.champion and machine.drift.findings:
-                question = partial(sensors_of, model.name, model.champion)
-                model.sensors = registry.read(f"the champion of {model.name}", question)
+                with _optional(f"the sensors of {model.name}"):
+                    model.sensors = sensors_of(model.name, model.champion)
             if model.challenger:
                 with _optional(f"the model card of {model.name}"):
                     _add_model_card(plant, registry, model, model.challenger)

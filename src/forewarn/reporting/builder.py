@@ -31,7 +31,7 @@ _ACTIONS = {
     "promote": "{actor} promoted version {champion} of {model}",
     "rollback": "{actor} rolled {model} back to version {champion}",
     "withdraw": "{actor} withdrew {model} from the devices",
-    "restore": "The champion of {model} was registered again, as version {champion},",
+    "restore": "The champion of {model} was looked for in the releases",
 }
 
 
@@ -169,6 +169,8 @@ class ReportBuilder:
         if item.step == DEVICES:
             return self.fleet is not None and not any(problem.kind == BROKER_DOWN for problem in self._problems)
         if item.machine is not None and item.machine not in config.machines:
+            return True
+        if item.is_failure and item.model and item.model not in config.models:
             return True
         if item.kind == ALERT and item.model in config.models:
             return self._alert_was_checked(item)

@@ -131,7 +131,7 @@ class ModelProblems:
     def _problem(self, kind: str, message: str, advice: str, since: int | None) -> Problem:
         machine, model = self.model.machine_name, self.model.name
         return Problem(
-            step="gate", machine=machine, kind=kind, subject=model, message=message, advice=advice, since=since
+            step="email", machine=machine, kind=kind, subject=model, message=message, advice=advice, since=since
         )
 
 

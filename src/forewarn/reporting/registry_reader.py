@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from forewarn.errors import ForewarnError
 from forewarn.plant import Plant
-from forewarn.registry.mlflow_registry import Registry
+from forewarn.registry.mlflow_registry import Registry, RegistryUnavailable
 from forewarn.stores import registry_of
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ T = TypeVar("T")
 class RegistryReader:
     """Gives None for what the registry lacks. Once the registry has not answered, it is not asked again.
 
-    MLflow tries a server that is down for minutes, so a server has `patience` seconds for each answer.
+    A server that hangs has `patience` seconds for each answer.
     """
 
     plant: Plant
@@ -33,14 +33,12 @@ class RegistryReader:
             return None
         try:
             return self._ask(question)
-        except ForewarnError as error:
-            logger.warning("The registry lacks %s: %s", what, error)
-        except (TimeoutError, ConnectionError):
+        except (RegistryUnavailable, TimeoutError, ConnectionError):
             self.is_down = True
             logger.warning("The registry does not answer, so %s and all that follows is left out.", what)
-        except Exception as error:
-            # This is how MLflow says that it has given up on its server.
-            self.is_down = str(error).startswith("API request to") and "with exception" in str(error)
+        except ForewarnError as error:
+            logger.warning("The registry lacks %s: %s", what, error)
+        except Exception:
             logger.exception("The registry could not give %s.", what)
         return None
 

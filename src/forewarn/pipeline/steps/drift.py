@@ -14,6 +14,7 @@ from forewarn.drift.comparison import Comparison
 from forewarn.drift.evidently_report import drifted_sensors, evidently_page
 from forewarn.drift.monitor import DriftMonitor, Observation
 from forewarn.drift.results import Drift
+from forewarn.drift.running import with_false_stop
 from forewarn.hashing import short_hash
 from forewarn.pipeline.steps.snapshot import tonights_snapshot
 from forewarn.plant import Plant
@@ -23,6 +24,7 @@ from forewarn.times import DAY, to_datetime, to_timestamp_ns
 from forewarn_edge.cleaning import name_key
 from forewarn_edge.files import write_atomically
 from forewarn_edge.grid import Mask, SensorFrame
+from forewarn_edge.running import running as running_rows
 
 logger = logging.getLogger(__name__)
 THINNED_DAYS = 8
@@ -80,13 +82,15 @@ def _has_left_config(machine: Machine, sensor: str) -> bool:
 
 
 def _may_be_running(data: MachineData) -> Mask:
-    """A machine whose `running_when` sensor has died must not pass for stopped."""
+    """A machine whose `running_when` sensor has died or stuck must not pass for stopped."""
     rule = running_rule(data.machine)
     if rule is None:
         return data.running
     if rule.sensor not in data.rows.sensors:
         return np.ones(len(data.rows), bool)
-    return data.running | np.isnan(data.rows.held(rule.sensor))
+    by_rule = running_rows(data.rows, rule)
+    in_doubt = (with_false_stop(data.rows, by_rule, rule.sensor) & ~by_rule) | np.isnan(data.rows.held(rule.sensor))
+    return data.running | in_doubt
 
 
 def _thinned(snapshot: Snapshot, name: str, machine: Machine, since: int) -> tuple[SensorFrame, Mask]:

@@ -2,14 +2,14 @@
 
 import logging
 import time
+from collections.abc import Collection
 from functools import partial
 from pkgutil import resolve_name
 
-from forewarn.config.models import machine_of
 from forewarn.errors import ForewarnError
-from forewarn.pipeline.graph import STEPS
+from forewarn.pipeline.graph import EMAIL, STEPS, TRAINING
+from forewarn.pipeline.runner import describe
 from forewarn.plant import Plant
-from forewarn.registry.mlflow_registry import Registry
 from forewarn.reporting.attachments import add_finding_charts, add_model_details
 from forewarn.reporting.builder import ReportBuilder
 from forewarn.reporting.delivery import DELIVERY, Delivery
@@ -17,9 +17,10 @@ from forewarn.reporting.devices import DEVICES, Fleet, fleet_of
 from forewarn.reporting.nightly_report import NightlyReport
 from forewarn.reporting.open_items import OpenItem
 from forewarn.reporting.pages import write_pages, write_report_page
+from forewarn.reporting.registry_reader import RegistryReader
 from forewarn.reporting.state import ReportState
 from forewarn.results import Failure, Problem, RunState
-from forewarn.stores import commit
+from forewarn.stores import bundle_of, commit
 from forewarn.summary import Summary
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ def _report(plant: Plant, night: RunState, delivery: Delivery) -> NightlyReport:
     is_new = state.report != reported.report
     if is_new:
         add_finding_charts(nightly)
-        add_model_details(plant, nightly, partial(_sensors_of, plant))
+        registry = RegistryReader(plant, is_down=night.has_failed("registry"))
+        add_model_details(plant, nightly, registry, partial(_sensors_of, plant, registry))
         write_pages(plant.reports, nightly)
         delivery.enqueue(nightly)
         state.save(ReportState.path(plant))
@@ -70,11 +72,10 @@ def _report(plant: Plant, night: RunState, delivery: Delivery) -> NightlyReport:
 
 def _report_from_memory(plant: Plant, night: RunState, delivery: Delivery, error: Exception) -> NightlyReport:
     """Send the mail without a lock and without a write. The next night that can be stored reports it all again."""
-    cause = str(error) if isinstance(error, OSError | ForewarnError) else f"{type(error).__name__}: {error}"
-    message = f"Tonight's report could not be stored, so the plant page and `forewarn status` may be behind: {cause}"
-    if isinstance(error, OSError):
-        message += ". Check that the plant's disk has room, and that Forewarn may write to it."
-    failure = Failure(step="email", subject="", message=message)
+    message = (
+        f"The report could not be stored, so the plant page and `forewarn status` may be behind. {describe(error)}"
+    )
+    failure = Failure(step=EMAIL.name, subject="", message=message)
     night = night.model_copy(update={"failures": [*night.failures, failure]})
     try:
         reported = ReportState.of(plant)
@@ -100,20 +101,20 @@ def _devices(plant: Plant) -> tuple[Fleet | None, list[Problem]]:
 
 def _step_ran(night: RunState, item: OpenItem) -> bool:
     """Whether the step that found an item ran to its end tonight, for the item's machine or model."""
-    needs_snapshot = {step.name for step in STEPS[:-1] if "snapshot" in step.needs}
-    if item.step in needs_snapshot and night.snapshot is None:
-        return False
-    for failure in night.failures:
-        if failure.step != item.step:
-            continue
-        if not failure.subject or item.machine is None:
-            return False
-        is_of_another_model = "." in failure.subject and "." in item.model and failure.subject != item.model
-        if machine_of(failure.subject) == item.machine and not is_of_another_model:
-            return False
-    return True
+    step = next((step for step in STEPS if step.name == item.step), EMAIL)
+    if step is EMAIL:  # the report finds these itself
+        return True
+    if step is TRAINING:
+        return item.model in night.gate_results
+    results: dict[str, Collection[str]] = {"ingest": night.ingested, "validate": night.validated, "drift": night.drifts}
+    if item.machine and step.name in results:
+        return item.machine in results[step.name]
+    failed = {failure.step for failure in night.failures if not failure.subject or failure.step == step.name}
+    return night.snapshot is not None and not failed & {step.name, *step.needs}
 
 
-def _sensors_of(plant: Plant, model: str, version: int, registry: Registry) -> list[str]:
+def _sensors_of(plant: Plant, registry: RegistryReader, model: str, version: int) -> list[str] | None:
+    """The sensors that a champion reads. Its bundle comes from the releases, if they have it."""
+    onnx = registry.read(f"the champion of {model}", lambda _: bundle_of(plant, model, version))
     kind = resolve_name(plant.config.model(model).detector.implementation)
-    return kind.bundle_type(registry.bundle(model, version)).sensors
+    return kind.bundle_type(onnx).sensors if onnx else None
