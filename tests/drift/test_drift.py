@@ -198,6 +198,21 @@ def test_a_new_job_is_not_drift_but_a_lasting_change_and_a_fault_beside_it_are()
     assert abs(drifts[3].findings[0].since - time_of(22 * DAY)) < 3600e9
 
 
+def test_a_coarse_sensor_that_holds_still_at_weekends_is_stuck_when_it_does_so_at_work():
+    works, random = np.arange(17 * DAY) // DAY % 7 < 5, np.random.default_rng(0)
+    load, level = (pd.Series(random.integers(1, 9, len(works))).where(works).ffill().to_numpy() for _ in range(2))
+    level = np.where(np.arange(len(works)) < 16 * DAY, level, 4)
+    verdicts = []
+    for days in (14, 17):
+        rows, monitor = (
+            plain_rows(range(days * DAY), load=load[: days * DAY], level=level[: days * DAY]),
+            DriftMonitor(),
+        )
+        monitor.observe(Observation(rows, np.ones(len(rows), bool)), past_thresholds)
+        verdicts.append({each.sensor: each.symptom for each in monitor.drift.findings if each.is_outage})
+    assert verdicts == [{}, {"level": "stuck"}]
+
+
 def test_coarse_slow_and_resting_sensors_are_no_set_points():
     table = simulated(40)
     coarse = table["ambient_temperature"].rolling(120, min_periods=1).mean().round()

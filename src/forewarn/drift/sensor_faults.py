@@ -18,6 +18,7 @@ from forewarn_edge.grid import Floats, Mask, SensorFrame
 SHORTEST = 30
 """Rows. Anything briefer is a hiccup."""
 BASELINE_DAYS = 28
+FEWEST_DAYS_OF_WORK = 7
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,18 @@ class OutageCheck:
         first, length = longest_run(np.isnan(readings))
         if length >= min(SHORTEST, len(readings)):
             outage = self._outage(sensor, None, first, length)
-            if self._is_dead(length, self._normal_days(sensor, outage.since)):
+            if self._is_dead(length, self._normal_readings(sensor, outage.since)):
                 return outage
         first, repeats = longest_run(np.diff(readings) == 0)
         if repeats >= SHORTEST:
             outage = self._outage(sensor, float(readings[first]), first, repeats + 1)
-            past = self._normal_days(sensor, outage.since)
+            past = self._normal_readings(sensor, outage.since)
             if self._is_stuck(outage, repeats, past):
                 is_at_floor = outage.value in (0, np.nanmin(np.concatenate(past)))
                 if not (is_at_floor and self._all_others_are_calm(sensor, first, repeats + 1)):
                     return outage
+            elif outage.is_ongoing and repeats > len(readings) / 2 and self._outlasts_all_work(sensor, outage):
+                return outage
         return None
 
     def continuation(self, earlier: Finding) -> Outage | None:
@@ -100,7 +103,7 @@ class OutageCheck:
             stuck_at=outage.value,
             trace=earlier.trace if earlier else None,
         )
-        if normal := self._normal_days(sensor, finding.start):
+        if normal := self._normal_readings(sensor, finding.start):
             at = np.concatenate([day.at for day in self.days])
             times, values = self._rows.steps[at] * self._rows.every, self._rows.sensors[sensor][at]
             finding.trace = trace_of(times, values, finding.start, np.concatenate(normal))
@@ -131,15 +134,18 @@ class OutageCheck:
             is_ongoing=first + length == len(at),
         )
 
-    def _normal_days(self, sensor: str, before: int) -> list[Floats]:
-        """A sensor's readings on each day before a time, without the days of its earlier faults."""
+    def _normal_days(self, sensor: str, before: int) -> list[Day]:
+        """The days before a time, without those of the sensor's earlier faults."""
         faults = [fault for fault in self.past_faults if fault.sensor == sensor]
         days = [
             day
             for day in self.days[:-1]
             if day.end < before and not any(fault.since <= day.end < fault.until + DAY for fault in faults)
         ]
-        return [day.readings(sensor) for day in days[-BASELINE_DAYS:]] if sensor in self._rows.sensors else []
+        return days[-BASELINE_DAYS:] if sensor in self._rows.sensors else []
+
+    def _normal_readings(self, sensor: str, before: int) -> list[Floats]:
+        return [day.readings(sensor) for day in self._normal_days(sensor, before)]
 
     def _is_dead(self, length: int, past: list[Floats]) -> bool:
         rows = len(self.days[-1].at)
@@ -152,15 +158,43 @@ class OutageCheck:
         if len(past) < self.fewest_days:
             return False
         pooled = np.concatenate(past)
-        # Hours at zero, while the machine stood still, say nothing about hours at another value.
-        floor = np.fmin.reduce(pooled)
-        resting = [] if outage.value in (0, floor) else [0, floor]
+        # A fine meter's hours at zero, in a standstill, excuse no hours at another value. A coarse one rests anywhere.
+        lowest = [0, np.fmin.reduce(pooled)]
+        at_work = pooled[~np.isin(pooled, lowest)]
+        is_fine = np.count_nonzero(np.diff(at_work) == 0) < len(at_work) / 4
+        resting = lowest if is_fine and outage.value not in lowest else []
         if not _is_unusual(repeats, pairs, [(np.diff(day) == 0) & ~np.isin(day[1:], resting) for day in past]):
             return False
         if is_set_point(pooled) or np.mean(pooled == outage.value) > 0.2:  # a closed valve is not stuck
             return False
         # An axis can rest for hours. Only a restless sensor is stuck after less than a day.
         return repeats == pairs or not mostly_rests(pooled)
+
+    def _outlasts_all_work(self, sensor: str, outage: Outage) -> bool:
+        """Whether the machine has done far more work during a run than during any earlier one.
+
+        A coarse sensor, or an axis, holds still for whole days when the machine does. So time says little.
+        """
+        days = self._normal_days(sensor, outage.since)
+        if len(days) < FEWEST_DAYS_OF_WORK:
+            return False
+        at = np.concatenate([day.at for day in days])
+        values = self._rows.sensors[sensor][at]
+        if outage.value in (0, np.fmin.reduce(values)) or is_set_point(values):  # a valve may stay shut for good
+            return False
+        run_starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+        most = np.add.reduceat(self._work[at], run_starts).max()
+        during = self._work[self._rows.position(outage.since // self._rows.every) :].sum()
+        return bool(during > 3 * most)
+
+    @cached_property
+    def _work(self) -> Floats:
+        """For each row, how much the sensors move. Each sensor's changes add up to one."""
+        work = np.zeros(len(self._rows))
+        for values in self._rows.sensors.values():
+            changes = np.flatnonzero(np.abs(np.diff(values)) > 0) + 1
+            work[changes] += 1 / max(len(changes), 1)
+        return work
 
     def _all_others_are_calm(self, sensor: str, first: int, length: int) -> bool:
         """A meter that reads its lowest is right if the other sensors show that the machine stood still."""
