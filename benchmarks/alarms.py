@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import plain
-from benchmarks.measure import Result, at_least
+from benchmarks.measure import Result, at_least, at_most
 from benchmarks.real import ingested
 from forewarn.data.machine_data import load_training_period
 from forewarn.detectors.forecasting.labelling import label_rows
 from forewarn.detectors.forecasting.trainer import ForecastTrainer
 from forewarn.evaluation.events import count_events
+from forewarn.evaluation.forecasts import forecast_metrics
 from forewarn.evaluation.ranking import auroc, average_precision
 from forewarn.stores import open_snapshot
 from forewarn.times import parse_time
@@ -38,16 +39,24 @@ def case(machine, code, cut):
     whole = label_rows(model, load_training_period(open_snapshot(plant), model))
     later = slice(whole.rows.position(cut // whole.rows.every), None)
     labelled, past = whole[later], load_training_period(open_snapshot(plant, until=cut), model)
-    scores = {"lstm": [], "default": []}
+    scores, shipped = {"lstm": [], "default": []}, []
     for seed in SEEDS:
         trainer = ForecastTrainer(replace(model, detector=model.detector.model_copy(update={"seed": seed})), past)
         trained = trainer.train_all()
-        probability = {each.name: each.bundle.score(whole.rows, later).probability for each in trained}
-        scores["lstm"].append(probability["lstm"])
-        scores["default"].append(probability[trainer.best(trained).name])
-        print(name, f"seed {seed}:", trainer.evaluate_gate(trainer.best(trained), None).reason, file=sys.stderr)
+        best = trainer.best(trained)
+        found = {
+            each.name: each.bundle.score(whole.rows, later) for each in trained if each.name in ("lstm", best.name)
+        }
+        scores["lstm"].append(found["lstm"].probability)
+        scores["default"].append(found[best.name].probability)
+        shipped.append(forecast_metrics(labelled, found[best.name].probability, found[best.name].warning))
+        print(
+            name,
+            f"seed {seed}: {trainer.evaluate_gate(best, None).decision}, {best.name} {shipped[-1]}",
+            file=sys.stderr,
+        )
     features = plain.rolling_features(pd.DataFrame({name: whole.rows.sensors[name] for name in trainer.selection.kept}))
-    train = (trainer.refit_training if trainer.events_are_few else trainer.training).examples
+    train = trainer.training.examples
     peer = plain.xgboost().fit(features[train], whole.y[train]).predict_proba(features[later])[:, 1]
 
     def mean(measure, runs):
@@ -61,6 +70,9 @@ def case(machine, code, cut):
     yield at_least(
         f"{name}: defaults, AP", mean(average_precision, scores["default"]), level - 0.05, f"XGBoost: {level:.3f}"
     )
+    caught = ", ".join(str(each.caught) for each in shipped)
+    yield Result(f"{name}: caught of {len(labelled.events)} at its own threshold, by seed", caught)
+    yield at_most(f"{name}: false warnings a day there, worst seed", max(each.false_per_day for each in shipped), 2)
     wanted = int(0.7 * len(labelled.events)) if code != 442 else len(labelled.events) // 2
     ours, theirs = (
         np.mean([false_for(labelled, each, wanted) for each in scores["default"]]),
@@ -77,4 +89,4 @@ def false_for(labelled, probability, wanted):
         counts = count_events(labelled, warn(labelled.rows, probability, threshold, labelled.horizon))
         if counts.caught.sum() >= wanted:
             break
-    return len(counts.false)
+    return len(counts.false_warnings)

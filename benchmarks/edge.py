@@ -51,7 +51,7 @@ def run():
             "aldnet": timed(lambda: aldnet.predict_mean_variance(X[:1]), 100)[0],
             "lstm": timed(lambda: torch.stack([lstm(window) for _ in range(16)]).var(0), 10)[0],
         }
-    for name, what in [("aldnet", "50 dropout passes"), ("lstm", "16 dropout passes")]:
+    for name, what in [("aldnet", "52 dropout passes"), ("lstm", "16 dropout passes")]:
         yield faster(f"one reading, `{name}`, {what}", latency(bundles[name], records), theirs[name], floor=20)
     features = plain.rolling_features(table[trainer.selection.kept][:3000])
     trees = plain.xgboost().fit(features, y)

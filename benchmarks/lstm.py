@@ -18,7 +18,7 @@ from forewarn.data.store.resampling import expand, tabulate
 from forewarn.export.onnx_builder import Graph
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
 from forewarn.models.forecasting.lstm import PAPER
-from forewarn.models.optimiser import Adam
+from forewarn.models.optimiser import Optimiser
 from forewarn.simulate.embosser import embosser
 from forewarn_edge.runtime import Runtime
 
@@ -28,20 +28,20 @@ SENSORS, HORIZON = 21, 10
 def run():
     ours, theirs = AttentionLSTM(SENSORS, HORIZON, PAPER), plain.WindowLSTM(SENSORS, HORIZON)
     blocks, windows = torch.randn(50, 199, SENSORS), torch.randn(250, 100, SENSORS)
-    adam, optimiser = Adam(ours.parameters(), 0.001, None), torch.optim.Adam(theirs.parameters())
+    own, optimiser = Optimiser(ours.parameters(), 0.001, None), torch.optim.Adam(theirs.parameters())
 
     def plain_step():
         optimiser.zero_grad()
         nn.functional.mse_loss(theirs(windows), torch.zeros(len(windows), HORIZON)).backward()
         optimiser.step()
 
-    step = timed(lambda: adam.descend(ours(blocks).sigmoid().square().mean()), 5)[0]
+    step = timed(lambda: own.step(ours(blocks).sigmoid().square().mean()), 5)[0]
     yield faster(
         "LSTM 5 x 100: training, 1,000 labelled rows", step.per(5), timed(plain_step, 5)[0].per(0.25), floor=40
     )
 
     graph = Graph(["blocks", 199, SENSORS])
-    mean, variance = graph.moments(ours.passes(graph, 16, np.random.default_rng(0)), axis=1)
+    mean, variance = graph.moments(ours.to_onnx(graph, passes=16), axis=1)
     runtime = Runtime(graph.export({"mean": (mean, ["rows", HORIZON]), "variance": (variance, ["rows", HORIZON])}))
     with torch.no_grad():
         theirs.eval()

@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks import plain
 from benchmarks.measure import at_least, faster, mean, timed
 from benchmarks.real import compressor_trainer
-from forewarn.evaluation.forecasts import validation_score
+from forewarn.evaluation.forecasts import ranking_score
 from forewarn.simulate.compressor import compressor
 
 SEEDS, LATER = (201, 202, 203), slice(300 * 1440, None)
@@ -26,7 +26,7 @@ def run():
 
 def contest(table, days):
     trainer, whole = compressor_trainer(table[: days * 1440], candidates=["trees"]), compressor_trainer(table).labelled
-    train = (trainer.refit_training if trainer.events_are_few else trainer.training).examples
+    train = trainer.training.examples
 
     def features(rows):
         return plain.rolling_features(pd.DataFrame({name: rows.sensors[name] for name in trainer.selection.kept}))
@@ -34,9 +34,9 @@ def contest(table, days):
     def peer():
         X = features(trainer.labelled.rows)
         model = plain.xgboost().fit(X[train], trainer.labelled.y[train])
-        model.predict_proba(X[trainer.split.validation.start :])
+        model.predict_proba(X[trainer.split.unseen])
         return model
 
     (ours, (trained,)), (theirs, model) = timed(trainer.train_all), timed(peer)
     scores = trained.bundle.score(whole.rows, LATER).probability, model.predict_proba(features(whole.rows)[LATER])[:, 1]
-    return ours, theirs, *(validation_score(whole[LATER], each) for each in scores)
+    return ours, theirs, *(ranking_score(whole[LATER], each) for each in scores)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forewarn.detectors.cycles.segmentation import learn_segmenter
-from forewarn.evaluation.classification import split_by_class
+from forewarn.evaluation.class_split import split_by_class
 from forewarn.export.onnx_builder import Graph
 from forewarn.models.cycles.autoencoder import AutoEncoderSVM
 from forewarn.simulate.cylinders import cylinders

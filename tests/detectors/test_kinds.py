@@ -1,17 +1,21 @@
 """Fault codes and cycle leaks, through the same night."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
 from forewarn.commands import review
 from forewarn.commands.score import score, score_machine
+from forewarn.detectors.protocol import kind_of
 from forewarn.drift.results import Drift
+from forewarn.models.forecasting import lstm
 from forewarn.pipeline.steps import drift
 from forewarn.simulate.cylinders import STATES, cylinders
 from forewarn.simulate.embosser import UNFORESEEABLE, embosser
-from forewarn.stores import registry_of
+from forewarn.stores import history_of, open_snapshot, registry_of
 from forewarn_edge.cycles.bundle import CycleBundle
-from plants import exported, make_plant, night, outbox, text_of
+from plants import exported, intake, make_plant, night, outbox, text_of
 
 SEALS = {"kind": "cycle_leak", "flow": "flow", "pressure": "pressure", "period": "4s"}
 
@@ -26,13 +30,14 @@ def record(folder, name, start, states, cycles=30, keep=()):
     table[["timestamp", "flow", "pressure", *keep]].to_parquet(folder / f"{name}.parquet")
 
 
-def test_the_embosser_at_the_papers_counts(tmp_path):
+def test_the_embosser_at_the_papers_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(lstm, "STEPS", 200)
     embosser(hours=96, seed=1).to_parquet(tmp_path / "records.parquet")
     detector = {
         "kind": "fault_codes",
         "column": "alarm",
         "codes": [2509, 2556, UNFORESEEABLE, 1234],
-        "candidates": ["lstm"],
+        "candidates": ["threshold", "lstm"],
     }
     source = {"url": "*.parquet", "layout": "long"}
     plant = make_plant(
@@ -41,11 +46,17 @@ def test_the_embosser_at_the_papers_counts(tmp_path):
     )
     summary = night(plant)
     common, rare, unforeseeable, absent = (model["decision"] for model in summary["models"].values())
-    assert (common, unforeseeable, absent) == ("promoted", "no_skill", "too_few_events")
-    assert rare in ("promoted", "no_skill")  # three test events leave that to chance; its skill is checked below
+    assert (common, rare, unforeseeable, absent) == ("promoted", "promoted", "no_skill", "too_few_events")
     assert "`2509` (56)" in summary["models"]["e.jam.1234"]["reason"]
     report = (tmp_path / summary["report"]).read_text()
-    for expected in ("t+10", "is constant", "like a counter", "follows nip_pressure", "importance.png", "timelines/e/"):
+    for expected in (
+        "trade_off.png",
+        "is constant",
+        "like a counter",
+        "follows nip_pressure",
+        "importance.png",
+        "timelines/e/",
+    ):
         assert expected in report
     merged, labels = score_machine(plant, "e", "challenger").to_pandas(), exported(plant, "e")
     for code in (2509, 2556):
@@ -105,3 +116,37 @@ def test_a_held_cycle_model_is_promoted_once_the_sensor_is_mended_without_new_la
         assert night(plant)["models"]["rig.seals"]["decision"] == "held"
     record(tmp_path, "bb", "2026-04-02 08:00", {"": (0, 0)})
     assert night(plant)["models"]["rig.seals"]["decision"] == "promoted"
+
+
+def test_a_cycle_champion_gets_new_settings_keeps_its_leak_open_and_says_when_it_cannot_judge(tmp_path):
+    record(tmp_path, "a", "2026-04-01 08:00", {"normal": (0, 0), "worn": (35, 0)}, keep=["leak"])
+    record(tmp_path, "bb", "2026-04-02 08:00", {"": (35, 0)})
+    forest = {"name": "forest", "estimator": "sklearn.ensemble.RandomForestClassifier", "params": {"n_estimators": 9}}
+    plant = rig(tmp_path, label="leak", candidates=[forest], pressure=None)
+
+    def alerts():
+        night(plant)
+        return history_of(plant, "rig.seals").last_night.alerts
+
+    leak = "Its latest cycles are of class `worn`."
+    assert alerts() == [leak]
+    stuck = cylinders(1, 30, start="2026-04-04 08:00", states={"": (0, 0)})[["timestamp", "flow", "pressure"]]
+    stuck.assign(flow=7.0).to_parquet(tmp_path / "stuck.parquet")
+    config = json.loads((tmp_path / "forewarn.yaml").read_text())
+    plant = make_plant(tmp_path, {"rig": config["machines"]["rig"] | {"sensors": {"flow": {"aliases": ["Q"]}}}})
+    assert alerts() == ["The last day's cycles could not be judged: `flow` was stuck at 7.", leak]
+    champion = CycleBundle(registry_of(plant).bundle("rig.seals", history_of(plant, "rig.seals").champion))
+    assert (champion.metadata.candidate, champion.metadata.input_schema.aliases) == ("forest", {"Q": "flow"})
+    record(tmp_path, "mended", "2026-04-06 08:00", {"": (0, 0)})
+    assert alerts() == []
+
+
+def test_how_cycles_are_cut_is_not_learned_from_the_test_cycles(tmp_path):
+    table, segmenters = cylinders(1, 20, states={"normal": (0, 0), "worn": (35, 0)}), []
+    is_test = table["cycle"] - table.groupby("leak")["cycle"].transform("min") >= 17
+    for name, flow in [("plain", table["flow"]), ("changed", table["flow"].mask(is_test, 1.5 * table["flow"]))]:
+        plant = rig(tmp_path / name, label="leak", pressure=None)
+        table.assign(flow=flow).drop(columns="cycle").to_parquet(plant.root / "a.parquet")
+        intake(plant)
+        segmenters.append(kind_of(plant.config.model("rig.seals"), open_snapshot(plant)).trainer().segmenter)
+    assert segmenters[0] == segmenters[1]

@@ -1,4 +1,4 @@
-"""Real data through a real broker gives what `forewarn score` gives."""
+"""Real and simulated data through a real broker gives what `forewarn score` gives."""
 
 import json
 
@@ -10,13 +10,14 @@ from forewarn.commands import promotion
 from forewarn.commands.score import score
 from forewarn.models.forecasting import lstm
 from forewarn.simulate.cylinders import cylinders
-from plants import make_plant, night
+from forewarn.simulate.embosser import embosser
+from plants import compressor_machine, make_plant, night, simulated
 
 
 @pytest.fixture
 def both(tmp_path, broker, agent, monkeypatch):
     """Train on a table, send its rows from `first` on, and return the plant's answers and the agent's."""
-    monkeypatch.setattr(lstm, "STEPS", 60)
+    monkeypatch.setattr(lstm, "STEPS", 40)
 
     def both(table, first, machine, model, before=None):
         table.to_parquet(tmp_path / "data.parquet")
@@ -67,6 +68,25 @@ def test_cnc(real_data, both):
     assert at_machine["warning"].any()
 
 
+def test_simulated_rows_with_holes_and_missing_readings(both, agent):
+    table = simulated(8).drop(index=range(10_900, 10_930)).reset_index(drop=True)
+    table.loc[::41, "air_demand"] = np.nan
+    machine = compressor_machine(candidates=["trees"]) | {"source": {}}
+    at_plant, at_machine = both(table, -1000, machine, "m.leak")
+    assert_same_scores(at_plant, at_machine, warm_up=100)
+    assert agent.events("warning")
+
+
+def test_simulated_change_only_records(both):
+    table = embosser(hours=3, counts={2509: 14}).astype({"name": str})
+    known = table[:-8000].groupby("name").last().reset_index().assign(timestamp=table["timestamp"].iloc[-8000])
+    detector = {"kind": "fault_codes", "column": "alarm", "codes": [2509], "candidates": ["lstm"]}
+    machine = {"source": {"layout": "long"}, "every": "1s", "detectors": {"d": detector}}
+    at_plant, at_machine = both(table, -8000, machine, "m.d.2509", before=known)
+    assert_same_scores(at_plant, at_machine, warm_up=400)
+    assert at_machine["probability"][400:].nunique() > 100
+
+
 def assert_same_classes(at_plant, at_machine):
     assert at_machine["class"].to_dict() == at_plant["class"].to_dict()
     np.testing.assert_allclose(at_machine["probability"], at_plant["probability"], atol=1e-4)
@@ -77,6 +97,13 @@ def test_hydraulic(real_data, both):
     table = pd.read_parquet(real_data / "hydraulic/cycles.parquet").query("cycle >= 1500")
     detector = {"kind": "cycle_leak", "flow": "flow", "label": "leak", "cycle": "cycle", "candidates": ["pieces_lda"]}
     assert_same_classes(*both(table, -60 * 600, {"every": "100ms", "detectors": {"d": detector}}, "m.d"))
+
+
+def test_simulated_cycles_that_a_column_numbers(both):
+    detector = {"kind": "cycle_leak", "flow": "flow", "label": "leak", "cycle": "cycle", "candidates": ["pieces_lda"]}
+    table = cylinders(1, 12, states={"normal": (0, 0), "worn": (35, 0)})
+    first = int(np.argmax(table["cycle"] == table["cycle"].min() + 8))
+    assert_same_classes(*both(table, first, {"every": "10ms", "detectors": {"d": detector}}, "m.d"))
 
 
 def test_simulated_cycles_that_must_be_found_in_the_signal(both, agent):

@@ -7,12 +7,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from forewarn.export.onnx_builder import Graph
 from forewarn.features.selection import select_sensors
 from forewarn.models.forecasting import lstm
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
-from forewarn.models.forecasting.blend import blend
+from forewarn.models.forecasting.calibration import to_ensemble_scale
+from forewarn.models.forecasting.trees import trees
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
 from forewarn_edge.features import WindowFeatures
@@ -21,18 +23,17 @@ from forewarn_edge.manifest import Released
 from forewarn_edge.runtime import Runtime
 from plants import plain_rows, simulated, trainer_for
 
-CANDIDATES = ["aldnet", "trees", "aldnet_windows", "lstm", "lstm_paper", "blend"]
+CANDIDATES = ["threshold", "aldnet", "trees", "aldnet_windows", "lstm", "lstm_paper", "blend"]
 
 
 @pytest.fixture(scope="module")
 def trained():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lstm, "STEPS", 100)
+        patch.setattr(lstm, "STEPS", 60)
         patch.setattr(lstm, "PAPER_EPOCHS", 1)
         trainer = trainer_for(simulated(10), candidates=CANDIDATES[:-1])
         found = {each.name: each for each in trainer.train_all()}
-        mixed = blend([found["trees"].validation_model, found["lstm"].validation_model])
-        return trainer, found | {"blend": trainer.calibrate_and_export("blend", mixed, mixed)}
+        return trainer, found | {"blend": trainer.exporter.blend_of("blend", [found["trees"], found["lstm"]])}
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_no_window_reaches_across_a_gap(trained, ragged, name):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in CANDIDATES if name != "lstm_paper"])
+@pytest.mark.parametrize("name", [name for name in CANDIDATES if name not in ("threshold", "lstm_paper")])
 def test_each_candidate_learns_and_is_calibrated_and_less_sure_where_it_errs(trained, name):
     trainer, each = trained[0], trained[1][name]
     y, scores = trainer.test.y[trainer.test.scored_mask], each.scores
@@ -90,13 +91,13 @@ def test_the_test_rows_reach_no_model(trained):
     trainer, table = trained[0], simulated(10).copy()
     others = table.columns.difference(["timestamp", "BOV", "IGV", "motor_current"])
     table.loc[trainer.split.test.start :, others] *= 5
-    assert trainer_for(table).train_all()[0].bundle.score(trainer.labelled.rows).probability.tobytes() == (
-        trained[1]["trees"].bundle.score(trainer.labelled.rows).probability.tobytes()
-    )
+    changed, original = trainer_for(table, candidates=CANDIDATES), trained[1]["trees"]
+    again = changed.exporter.result_of("trees", trees(changed.training))
+    np.testing.assert_array_equal(*(each.bundle.score(trainer.labelled.rows).probability for each in (again, original)))
 
 
 @pytest.mark.parametrize("name", CANDIDATES)
-def test_the_first_driver_is_the_sensor_whose_readings_matter_most(trained, name):
+def test_the_first_top_sensor_is_the_sensor_whose_readings_matter_most(trained, name):
     trainer, each = trained[0], trained[1][name]
     rows, bundle = (
         trainer.labelled.rows[: trainer.split.test.start + np.nanargmax(each.scores.probability) + 1][-800:],
@@ -114,7 +115,7 @@ def test_the_first_driver_is_the_sensor_whose_readings_matter_most(trained, name
     )
 
 
-@pytest.mark.parametrize("name", ["aldnet", "trees", "blend"])
+@pytest.mark.parametrize("name", ["threshold", "aldnet", "trees", "blend"])
 def test_the_agent_scores_one_reading_at_a_time_as_the_plant_does_in_bulk(trained, ragged, name):
     bundle, engine, events = trained[1][name].bundle, ScoringEngine(allowance=0, live=False, scores=True), []
     engine.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "c1"), bundle)]))
@@ -126,7 +127,8 @@ def test_the_agent_scores_one_reading_at_a_time_as_the_plant_does_in_bulk(traine
     bulk = bundle.score(ragged)
     scored_mask, scores = ~np.isnan(bulk.probability), [event for event in events if event["type"] == "score"]
     np.testing.assert_allclose([each["probability"] for each in scores], bulk.probability[scored_mask], atol=2e-5)
-    assert [each["warning"] for each in scores] == bulk.warning[scored_mask].tolist() and bulk.warning.any()
+    assert [each["warning"] for each in scores] == bulk.warning[scored_mask].tolist()
+    assert bulk.warning.any() or name == "threshold"
 
 
 def test_a_warning_names_the_sensors_behind_it(trained):
@@ -140,7 +142,7 @@ def test_a_warning_names_the_sensors_behind_it(trained):
 def test_the_exported_lstm_is_the_trained_one(shape):
     torch.manual_seed(0)
     net, blocks, graph = AttentionLSTM(6, 10, shape).eval(), 3 * torch.randn(3, 199, 6), Graph(["blocks", 199, 6])
-    onnx = graph.export({"passes": (net.passes(graph, 1, np.random.default_rng(0)), ["rows", 1, 10])})
+    onnx = graph.export({"passes": (net.to_onnx(graph, passes=1), ["rows", 1, 10])})
     expected = net(blocks).sigmoid().detach().numpy().reshape(-1, 1, 10)
     np.testing.assert_allclose(Runtime(onnx)(blocks.numpy())["passes"], expected, atol=1e-5)
 
@@ -171,3 +173,13 @@ def test_the_filter_says_which_sensors_it_dropped_and_why():
         ["has", "a"],
         ["follows", "a"],
     ]
+
+
+@given(st.integers(0, 999), st.floats(0, 3))
+def test_on_the_ensembles_scale_a_members_scores_pass_a_threshold_as_often_as_the_ensembles(seed, disagreement):
+    random = np.random.default_rng(seed)
+    logits = random.normal(-4, 1, (20_000, 1)) + disagreement * random.normal(size=(20_000, 4))
+    members, ensemble = expit(logits), expit(logits.mean(axis=1))
+    moved = to_ensemble_scale(members[:, 0], members, ensemble)
+    assert np.all(np.diff(moved[np.argsort(members[:, 0])]) >= 0)
+    assert np.mean(moved > np.quantile(ensemble, 0.98)) == pytest.approx(0.02, rel=0.25)

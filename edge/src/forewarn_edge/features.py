@@ -33,9 +33,16 @@ class RowFeatures(BaseModel):
 
     @cached_property
     def names(self) -> list[str]:
+        """The name of each feature."""
         return self.sensors
 
+    @property
+    def shape(self) -> tuple[str | int, ...]:
+        """The shape of the graph's input."""
+        return "rows", len(self.names)
+
     def tensors(self, rows: SensorFrame, at: Ints) -> Tensors:
+        """The graph's input for the rows at some positions."""
         return {"inputs": self.matrix(rows, at)}
 
     def matrix(self, rows: SensorFrame, at: Ints) -> Floats:
@@ -101,6 +108,11 @@ class SequenceFeatures(BaseModel):
     def context(self) -> int:
         return self.features.context + 2 * self.window
 
+    @property
+    def shape(self) -> tuple[str | int, ...]:
+        """The shape of the graph's input."""
+        return "blocks", 2 * self.window - 1, len(self.quantiles)
+
     def tensors(self, rows: SensorFrame, at: Ints) -> Tensors:
         """The blocks that hold some rows, and each row's place among the steps that they score."""
         source, places = lay_out(rows, self.window - 1, align=self.window)
@@ -114,19 +126,19 @@ class SequenceFeatures(BaseModel):
         needed[at] = True
         ranks = np.zeros((len(self.quantiles), needed[:-1].sum() + 1), np.float32)
         columns = self.features.matrix(rows, np.flatnonzero(needed[:-1])).T
-        for rank, column, (knots, levels) in zip(ranks[:, :-1], columns, self._ladders, strict=True):
+        for rank, column, (knots, levels) in zip(ranks[:, :-1], columns, self._quantile_knots, strict=True):
             rank[:] = np.interp(column, knots, levels)
         ranks[:, :-1][np.isnan(columns)] = 0
         return np.ascontiguousarray(ranks.T)[np.cumsum(needed)[at] - 1]
 
     @cached_property
-    def _ladders(self) -> list[tuple[Floats, Floats]]:
+    def _quantile_knots(self) -> list[tuple[Floats, Floats]]:
         """Each feature's distinct quantiles, and their ranks. Ties share their middle rank."""
-        ladders: list[tuple[Floats, Floats]] = []
+        by_feature: list[tuple[Floats, Floats]] = []
         for quantiles in self.quantiles:
             knots, first, count = np.unique(quantiles, return_index=True, return_counts=True)
-            ladders.append((knots, (2 * first + count - 1) / (len(quantiles) - 1) - 1))
-        return ladders
+            by_feature.append((knots, (2 * first + count - 1) / (len(quantiles) - 1) - 1))
+        return by_feature
 
 
 class BlendFeatures(BaseModel):

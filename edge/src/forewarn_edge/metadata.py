@@ -34,6 +34,8 @@ class SelfTestVectors(BaseModel):
 
 
 class BundleMetadata(StoredModel):
+    """The JSON inside a bundle's ONNX file. Each kind has a subclass."""
+
     format: Literal[1] = 1
     kind: str
     model: str

@@ -41,6 +41,8 @@ def _shared_arena() -> str:
 
 
 class Runtime:
+    """An ONNX Runtime session on one thread."""
+
     def __init__(self, onnx: bytes) -> None:
         onnxruntime = _onnxruntime()
         options = onnxruntime.SessionOptions()
@@ -56,6 +58,7 @@ class Runtime:
         return self._session.get_modelmeta().custom_metadata_map[METADATA_KEY]
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        """Every output by name, for inputs by name."""
         return dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
 
     def __call__(self, inputs: Floats, batch: int = 256) -> dict[str, Any]:

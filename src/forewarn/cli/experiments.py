@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from forewarn.cli.terminal import HERE, Json, Model, PlantFolder, open_plant, progress, say, tabulate
+from forewarn.cli.terminal import HERE, Json, Machine, Model, PlantFolder, open_plant, progress, say, tabulate
 from forewarn.errors import ForewarnError, UsageError
-from forewarn.times import parse_duration
+from forewarn.times import SECOND, format_duration, parse_duration
 
 app = typer.Typer()
 
@@ -92,9 +92,49 @@ def compare(
         )
         return
     for table in tables:
-        tabulate(table.header, table.rows, table.title + " (simulated data)" * opened.config.simulated)
+        tabulate(
+            table.header, table.rows, f"{table.title} (simulated data)" if opened.config.simulated else table.title
+        )
     for number, footnote in enumerate(cells.footnotes, start=1):
         say(f"({number}) {footnote}")
+
+
+@app.command()
+def survey(
+    machine: Machine,
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of alarm codes, if no detector names it.")
+    ] = None,
+    plant: PlantFolder = HERE,
+    json: Json = False,
+) -> None:
+    """Rank a machine's alarm codes by how well and how far ahead they can be foreseen."""
+    opened = open_plant(plant)
+    step = opened.config.machine(machine).step
+    with progress() as show:
+        from forewarn.commands.survey import survey
+        from forewarn.pipeline.runner import current_snapshot
+
+        result = survey(opened, machine, current_snapshot(opened, show), column, partial(show, "survey"))
+    if json:
+        print(dumps(asdict(result), indent=1))
+        return
+    rows: list[list[object]] = []
+    for each in result.codes:
+        if each.verdict != "too_few_events":
+            rows.append([each.code, each.verdict, each.events])
+        if each.horizon_steps:
+            horizon, lead = map(format_duration, (each.horizon_steps * step, int((each.lead_seconds or 0) * SECOND)))
+            rows[-1] += [horizon, f"{each.caught_share:.0%}", f"{each.false_per_day:.1f}", lead]
+    header = ["code", "verdict", "events", "horizon", "caught", "false a day", "typical lead"]
+    tabulate(header, rows, f"{machine}: on rows that each model had not learned")
+    if rare := len(result.codes) - len(rows):
+        say(f"Codes with too few events to learn from: {rare}.")
+    if result.config:
+        say(f"Add this to `{machine}` in forewarn.yaml:", "bold")
+        say(result.config)
+    else:
+        say("No code can be foreseen well enough from these sensors.")
 
 
 @app.command()
@@ -116,7 +156,6 @@ def reproduce(
         [[name, f"{then:.4f}", f"{now:.4f}"] for name, (then, now) in result.metrics.items()],
     )
     if not result.matches:
-        raise ForewarnError(
-            f"The metrics differ.{'' if result.same_code else ' So does the code: see its tag `code`.'}"
-        )
+        cause = "" if result.same_code else " So does the code: see its tag `code`."
+        raise ForewarnError(f"The metrics differ.{cause}")
     say("The metrics match.")

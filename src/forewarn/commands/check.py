@@ -1,4 +1,4 @@
-"""Trying a plant out: what was read, how good each sensor is, whether there is enough, and the services."""
+"""`forewarn check`: what was read, how good each sensor is, whether there is enough, and the services."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,8 @@ from forewarn.data.machine_data import load_machine_data
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.protocol import kind_of
 from forewarn.drift.monitor import FEWEST_DAYS
-from forewarn.features.selection import useless
+from forewarn.errors import ForewarnError
+from forewarn.features.selection import unusable_reason
 from forewarn.notifications.smtp import try_server
 from forewarn.plant import Plant
 from forewarn.reporting.model_card import Table
@@ -25,6 +26,10 @@ FIRST_ROWS = 3
 
 
 def describe(plant: Plant, snapshot: Snapshot, name: str) -> Iterator[Table]:
+    """Tables of a machine's sensors, and of what it has enough history for.
+
+    After the last, it raises ForewarnError if one of the user's own candidates cannot be used.
+    """
     machine_data = load_machine_data(snapshot, name, plant.config.machine(name))
     rows, times = machine_data.rows, machine_data.rows.times[:FIRST_ROWS].astype("datetime64[ms]")
     first, last = (local(int(step) * rows.every, plant.config.zone) for step in rows.steps[[0, -1]])
@@ -40,26 +45,37 @@ def describe(plant: Plant, snapshot: Snapshot, name: str) -> Iterator[Table]:
     readiness = [
         ["drift", "yes" if days > FEWEST_DAYS else "no", f"Days with running: {days} of {FEWEST_DAYS + 1} needed."]
     ]
+    problems = []
     for model in plant.config.models_of(name):
-        refusal = kind_of(model, snapshot).trainer().check_trainable()
-        readiness.append([model.name, "no", refusal.reason] if refusal else [model.name, "yes", ""])
+        trainer = kind_of(model, snapshot).trainer()
+        if refusal := trainer.check_trainable():
+            readiness.append([model.name, "no", refusal.reason])
+        else:
+            readiness.append([model.name, "yes", trainer.doubt_about_data() or ""])
+        try:
+            trainer.check_candidates()
+        except ForewarnError as error:
+            problems.append(f"{model.name}: {error}")
     yield Table(title="", header=["for", "enough history", ""], rows=readiness)
+    if problems:
+        raise ForewarnError("\n".join(problems))
 
 
 def grade(values: Floats) -> tuple[str, str]:
+    """One word for how good a sensor's readings are, and the reason."""
     known = values[~np.isnan(values)]
     if known.min() == known.max():
         if re.fullmatch(r"-?(8{3,}|9{3,}|3276[78]|65535)", f"{known[0]:.6g}".replace(".", "")):
             return "absent", f"is always {known[0]:g}, which looks like a logger's code for no sensor"
         return "unused", f"is always {known[0]:g}"
-    if reason := useless(values):
+    if reason := unusable_reason(values):
         return "unused", reason
     missing = 1 - len(known) / len(values)
     return "patchy" if missing > 0.1 else "good", f"{known.min():.4g} to {known.max():.4g}, {missing:.0%} missing"
 
 
 def try_services(plant: Plant) -> dict[str, str | None]:
-    """What is wrong with each, if anything."""
+    """For each service that the plant uses, what is wrong with it, or None."""
     config = plant.config
     trials: dict[str, Callable[[], Any]] = {
         "registry": lambda: registry_of(plant).versions("-"),

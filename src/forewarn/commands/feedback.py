@@ -21,16 +21,17 @@ def recent_warnings(plant: Plant, model: str) -> list[tuple[WarningEpisode, str 
     """The champion's last warnings with their verdicts, least certain first."""
     gate_result, verdicts = history_of(plant, model).last_night, _read(_path(plant, model))
     warnings = sorted(gate_result.warnings if gate_result else [], key=lambda warning: -warning.uncertainty)
-    return [(warning, verdicts.get((model, _spelled(warning.start)), {}).get("kind")) for warning in warnings]
+    return [(warning, verdicts.get((model, _isoformat(warning.start)), {}).get("kind")) for warning in warnings]
 
 
 def mark(plant: Plant, model: str, start: int, verdict: FeedbackLabel, actor: str) -> None:
+    """Record a person's verdict on the warning that began at `start`, in nanoseconds."""
     with plant.lock("feedback"):
         warning = next((each for each, _ in recent_warnings(plant, model) if each.start == start), None)
         if warning is None:
             raise UsageError(f"{model} has no recent warning at that time.")
         verdicts = _read(_path(plant, model))
-        row = [_spelled(start), _spelled(warning.end), verdict, model, actor.lstrip("=+-@")]
+        row = [_isoformat(start), _isoformat(warning.end), verdict, model, actor.lstrip("=+-@")]
         verdicts[model, row[0]] = dict(zip(_COLUMNS, row, strict=True))
         writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
         writer.writeheader()
@@ -47,5 +48,5 @@ def _path(plant: Plant, model: str) -> Path:
     return plant.root / feedback_log(plant.config.model(model).machine_name).url
 
 
-def _spelled(time: int) -> str:
+def _isoformat(time: int) -> str:
     return to_datetime(time).isoformat()

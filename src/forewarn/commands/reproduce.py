@@ -1,12 +1,15 @@
-"""Training a registered version again from its lineage."""
+"""`forewarn reproduce`: training a registered version again from its lineage."""
 
-import json
+import math
 from dataclasses import dataclass
 from datetime import UTC
 
-from forewarn.config import Config, Machine, machine_of
+from forewarn.config import Detector, ModelSpec
 from forewarn.detectors.protocol import kind_of
-from forewarn.pipeline.steps.retrain import RECIPE, code_version
+from forewarn.errors import ForewarnError
+from forewarn.pipeline.recipe import Recipe
+from forewarn.pipeline.revision import REVISION_OF
+from forewarn.pipeline.steps.retrain import code_version
 from forewarn.plant import Plant
 from forewarn.stores import open_snapshot, registry_of
 from forewarn.times import parse_time
@@ -17,6 +20,8 @@ TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Reproduction:
+    """The result of training a version again."""
+
     metrics: dict[str, tuple[float, float]]
     """As registered, and now."""
     same_code: bool
@@ -27,14 +32,37 @@ class Reproduction:
 
 
 def reproduce(plant: Plant, name: str, number: int) -> Reproduction:
-    """With the settings of its night, not today's. Nothing is registered."""
+    """Train a version again with the settings of its night, not today's. Nothing is registered."""
     registry = registry_of(plant)
-    tags, recipe = registry.version(name, number).tags, json.loads(registry.files(name, number, "config")[RECIPE])
-    machine = Machine.model_validate(recipe["machine"])
-    config = Config(timezone=recipe["timezone"], machines={machine_of(name): machine})
+    number = int(registry.version(name, number).tags.get(REVISION_OF, number))
+    tags, recipe = registry.version(name, number).tags, Recipe.registered(registry, name, number)
+    if recipe is None or (model := recipe.model(name)) is None:
+        raise ForewarnError(f"The registry has no recipe for version {number} of {name} under that name.")
+    _refuse_unknown_code(model, plant)
     snapshot = open_snapshot(plant, tags["snapshot"], parse_time(tags["until"], UTC) if tags["until"] else None)
-    trainer = kind_of(config.model(name), snapshot).trainer(recipe["faulty"])
-    trained = trainer.train_all()
-    again = trainer.draft(next(each for each in trained if each.name == tags["candidate"]), trained, False).metrics
-    metrics = {metric: (then, again[metric]) for metric, then in sorted(registry.metrics(name, number).items())}
-    return Reproduction(metrics, tags["code"] == code_version())
+    trainer = kind_of(model, snapshot).trainer(recipe.faulty)
+    if refusal := trainer.check_trainable():
+        raise ForewarnError(f"Version {number} of {name} cannot be trained again. {refusal.reason}")
+    trained = {each.name: each for each in trainer.train_all()}
+    if tags["candidate"] not in trained:
+        raise ForewarnError(f"The candidate `{tags['candidate']}` could not be trained. Run `forewarn check`.")
+    now = trainer.draft(trained[tags["candidate"]], list(trained.values()), False).metrics
+    metrics = {metric: (then, now.get(metric, math.nan)) for metric, then in registry.metrics(name, number).items()}
+    return Reproduction(dict(sorted(metrics.items())), tags["code"] == code_version())
+
+
+def _refuse_unknown_code(model: ModelSpec[Detector], plant: Plant) -> None:
+    """Whoever can write to the registry must not get to choose what code runs here."""
+    known = {
+        path
+        for each in plant.config.models.values()
+        for candidate in each.detector.custom_candidates
+        for path in (candidate.estimator, candidate.sampler)
+    }
+    for candidate in model.detector.custom_candidates:
+        for path in (candidate.estimator, candidate.sampler):
+            if path and path not in known:
+                raise ForewarnError(
+                    f"That version's recipe names `{path}`, and today's config does not, so it is not imported. "
+                    "If you trust it, add it to `candidates` and run this again."
+                )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny
 from pydantic_core import PydanticCustomError
 
+from forewarn.config.candidates import CustomCandidate
 from forewarn.config.kinds import config_class, known_kinds
 from forewarn.config.values import ConfigModel
 from forewarn.errors import suggest
@@ -37,6 +38,11 @@ class Detector(ConfigModel):
     @property
     def optional_label_columns(self) -> list[str]:
         """The label columns that a file may lack."""
+        return []
+
+    @property
+    def custom_candidates(self) -> list[CustomCandidate]:
+        """The user's own candidates. Training imports the code that they name."""
         return []
 
     @property

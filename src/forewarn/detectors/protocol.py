@@ -8,16 +8,18 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
-from forewarn.config import ModelSpec
+from forewarn.config import Detector, ModelSpec
 from forewarn.data.machine_data import MachineData
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.errors import UsageError
 from forewarn.evaluation.decision import GateResult, ReplayedNight
+from forewarn.export.bundle import input_schema_of, with_input_schema
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.reporting.model_card import Table
 from forewarn_edge.bundle import Bundle
 from forewarn_edge.grid import SensorFrame
+from forewarn_edge.kinds import load_bundle
 
 
 class TrainedCandidate(Protocol):
@@ -48,6 +50,14 @@ class Trainer(Protocol[CandidateT]):
     def check_trainable(self) -> GateResult | None:
         """The reason why nothing can be learned yet, or None."""
 
+    def check_candidates(self) -> None:
+        """Raise ForewarnError if a candidate cannot be used, however much data there is. For `forewarn check`."""
+        return
+
+    def doubt_about_data(self) -> str | None:
+        """What looks wrong with data that is enough to train on, if anything. For `forewarn check`."""
+        return None
+
     def train_all(self) -> list[CandidateT]:
         """Train every candidate."""
 
@@ -63,6 +73,15 @@ class Trainer(Protocol[CandidateT]):
     def add_notes(self, gate_result: GateResult, champion: bytes | None, /) -> None:
         """Add notes and alerts on the machine's last day. By default there are none."""
         return
+
+
+@dataclass(frozen=True)
+class RevisedBundle:
+    """A champion's weights with today's settings."""
+
+    bundle: Bundle
+    changes: list[str]
+    """What differs, each as a phrase that can follow "with"."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +112,20 @@ class DetectorKind(ABC, Generic[SpecT]):
     @abstractmethod
     def score(self, bundle: Any, data: MachineData, since: int, explain: bool) -> pa.Table:
         """A bundle's scores from the time `since`, in nanoseconds. With `explain`, warnings name their sensors."""
+
+    def revise(self, champion: bytes, trained_with: Detector | None) -> RevisedBundle | None:
+        """The champion with today's settings, or None if it has them or cannot take them.
+
+        By default these are the keys that say how a device reads the machine. `trained_with` is the detector's
+        config on the champion's night, if the registry still has it.
+        """
+        bundle, wanted = load_bundle(champion), input_schema_of(self.model)
+        current = bundle.metadata.input_schema
+        is_renamed = any(self.model.machine.spelled(sensor) != sensor for sensor in bundle.sensors)
+        if current == wanted or current.every != wanted.every or is_renamed:
+            return None
+        changed = [f"`{key}`" for key, value in wanted if value != getattr(current, key)]
+        return RevisedBundle(with_input_schema(bundle, wanted), [f"today's {', '.join(changed)}"])
 
     def drift_signals(self, since: int) -> SensorFrame:
         """The rows on which drift is judged, from the time `since`, in nanoseconds."""

@@ -15,6 +15,11 @@ class TimeBudget:
     footnotes: list[str] = field(default_factory=list)
 
     def cell(self, name: str, work: Callable[[], str]) -> str:
+        """The text that `work` returns, or the mark of a footnote."""
+        return self.cells(name, lambda: [work()])[0]
+
+    def cells(self, name: str, work: Callable[[], list[str]]) -> list[str]:
+        """As `cell`, for work that fills several."""
         self.on_cell(name)
         try:
             if time.monotonic() > self.deadline:
@@ -24,4 +29,4 @@ class TimeBudget:
         except (ValueError, RuntimeError, TimeoutError) as error:
             if str(error) not in self.footnotes:
                 self.footnotes.append(str(error))
-            return f"({self.footnotes.index(str(error)) + 1})"
+            return [f"({self.footnotes.index(str(error)) + 1})"]

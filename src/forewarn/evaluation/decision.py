@@ -9,6 +9,17 @@ from forewarn.evaluation.metrics import ForecastMetrics, LastDayMetrics, Warning
 from forewarn_edge.stored import StoredModel
 
 Decision = Literal["promoted", "kept", "held", "awaiting_approval", "no_skill", "too_few_events", "unchanged"]
+LOST_SKILL = "lost_skill"
+BROKEN_CANDIDATES = "broken_candidates"
+"""The topics of the alerts that a champion no longer works, and that a user's own candidate does not."""
+
+
+class ChampionRevision(BaseModel):
+    """A new version with the champion's weights and today's settings."""
+
+    version: int
+    bundle_sha256: str
+    reason: str
 
 
 class GateResult(StoredModel):
@@ -23,6 +34,8 @@ class GateResult(StoredModel):
     """The times of the events that only the challenger caught, and that only the champion did."""
     alerts: list[str] = []
     """What needs a person."""
+    alerts_by_topic: dict[str, str] = {}
+    """The alerts that stay from night to night, until a night has the evidence to close them. Empty text if it has."""
     notes: list[str] = []
     last_day: LastDayMetrics | None = Field(default=None, alias="live")
     warnings: list[WarningEpisode] = []
@@ -33,11 +46,33 @@ class GateResult(StoredModel):
     """The champion that it was compared with."""
     inputs_hash: str = Field(default="", alias="fingerprint")
     labels_hash: str = Field(default="", alias="basis")
-    """A digest of what there was to learn from, for kinds that do not learn from every new row."""
+    """A hash of what there was to learn from, for kinds that do not learn from every new row."""
+    held_for: list[str] = []
+    """The faulty sensors that held the promotion."""
+    revision: ChampionRevision | None = None
+    """It takes the champion's place, unless the challenger does."""
+    if_promoted: "GateResult | None" = None
+    """For a first champion: this result with its notes on the last day, which only count once it is promoted."""
+
+    def open_alert(self, topic: str, message: str) -> None:
+        """Add an alert that later results repeat, until one of them closes or replaces it."""
+        self.alerts_by_topic[topic] = message
+        self.alerts.append(message)
+
+    def set_alert(self, topic: str, message: str) -> None:
+        """Open an alert or, if the message is empty, close it."""
+        if message:
+            self.open_alert(topic, message)
+        else:
+            self.close_alert(topic)
+
+    def close_alert(self, topic: str) -> None:
+        """Record that tonight's evidence shows nothing wrong with a topic."""
+        self.alerts_by_topic[topic] = ""
 
 
 class TrainingContext(BaseModel):
-    """What retraining is told of a model's past."""
+    """What retraining needs to know of a model's past."""
 
     champion: int | None = None
     highest_version: int = 0
@@ -45,6 +80,10 @@ class TrainingContext(BaseModel):
     inputs_hash: str = ""
     labels_hash: str = ""
     faulty: list[str] = []
+    open_alerts: dict[str, str] = {}
+    """By topic, the lasting alerts of the last night."""
+    last_alerts: list[str] = []
+    """All the alerts of the last night. They still hold if nothing is new."""
 
 
 STRATEGIES = ("nightly", "frozen")
@@ -56,6 +95,7 @@ class ReplayedNight:
     """One night, and what followed until the next."""
 
     time: int
+    """In nanoseconds."""
     decision: Decision
     reason: str
     events: int

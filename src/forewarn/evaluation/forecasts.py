@@ -1,9 +1,9 @@
-"""One model's record over one period, with the baselines that it has to beat."""
+"""A forecaster's metrics over one period."""
 
 import numpy as np
 from scipy import stats
 
-from forewarn.evaluation.events import chance, count_events
+from forewarn.evaluation.events import caught_by_chance, count_events
 from forewarn.evaluation.metrics import ForecastMetrics
 from forewarn.evaluation.ranking import auroc, average_precision
 from forewarn.labels.dataset import LabelledData
@@ -13,10 +13,12 @@ from forewarn_edge.grid import Floats, Mask
 
 
 def forecast_metrics(labelled: LabelledData, probability: Floats, warning: Mask) -> ForecastMetrics:
+    """The metrics of a model's probability and warning, each with one entry per row."""
     counts, days = count_events(labelled, warning), labelled.running_days
-    caught, events, false = int(counts.caught.sum()), len(labelled.events), len(counts.false)
+    caught, events, false = int(counts.caught.sum()), len(labelled.events), len(counts.false_warnings)
     y, predicted = labelled.y[labelled.scored_mask] == 1, probability[labelled.scored_mask] >= 0.5
-    calm_y, calm_scores = labelled.y[labelled.outside_event] == 1, np.nan_to_num(probability[labelled.outside_event])
+    outside = labelled.outside_event
+    outside_y, outside_scores = labelled.y[outside] == 1, np.nan_to_num(probability[outside])
     leads = counts.leads[counts.caught] * labelled.rows.every / SECOND
     share = stats.binomtest(caught, events).proportion_ci(0.9, "wilson") if events else (0, 1)
     rate = stats.gamma.ppf([0.05, 0.95], false + 0.5) / max(days, 1e-9)
@@ -30,15 +32,15 @@ def forecast_metrics(labelled: LabelledData, probability: Floats, warning: Mask)
         lead=float(np.median(leads)) if caught else 0,
         lead_interval=tuple(np.quantile(leads, [0.05, 0.95])) if caught else (0, 0),
         time_in_warning=_share(warning[labelled.outside_event]),
-        chance=chance(labelled, warning),
-        average_precision=average_precision(calm_y, calm_scores),
-        auroc=auroc(calm_y, calm_scores),
+        chance=caught_by_chance(labelled, warning),
+        average_precision=average_precision(outside_y, outside_scores),
+        auroc=auroc(outside_y, outside_scores),
         **row_scores(y, predicted),
     )
 
 
 def row_scores(y: Mask, predicted: Mask) -> dict[str, float]:
-    """The papers' metrics."""
+    """Accuracy, precision, recall and F1 over rows, as the papers report them."""
     hits, warned, positives = (int(flags.sum()) for flags in (y & predicted, predicted, y))
     return {
         "accuracy": _share(y == predicted),
@@ -48,8 +50,8 @@ def row_scores(y: Mask, predicted: Mask) -> dict[str, float]:
     }
 
 
-def validation_score(labelled: LabelledData, probability: Floats) -> float:
-    """What candidates are chosen by: average precision outside events, where row scores do not flatter."""
+def ranking_score(labelled: LabelledData, probability: Floats) -> float:
+    """Average precision on the rows outside events. Rows inside one are too easy to count."""
     return average_precision(
         labelled.y[labelled.outside_event] == 1, np.nan_to_num(probability[labelled.outside_event])
     )

@@ -5,78 +5,70 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from forewarn.evaluation.decision import GateResult
+from forewarn.evaluation.decision import LOST_SKILL, GateResult
 from forewarn.evaluation.events import count_events
 from forewarn.evaluation.forecasts import forecast_metrics
 from forewarn.evaluation.metrics import ForecastMetrics
-from forewarn.evaluation.ranking import counts_by_level, precision_of
+from forewarn.evaluation.ranking import average_precision_of, counts_by_level
+from forewarn.evaluation.skill import ALPHA, Skill, is_clearly_blind, is_clearly_over_budget, is_useful
 from forewarn.labels.dataset import LabelledData
 from forewarn_edge.forecasting.bundle import Scores
+from forewarn_edge.forecasting.trade_off import WarningBudget
 from forewarn_edge.grid import Floats
 
-USEFUL_SHARE = 1 / 3
-ALPHA = 0.002
-"""How often noise may pass a test. The gate is asked every night, so one in twenty would be monthly."""
-MARGIN = 0.03
-"""Of average precision. A smaller gain is not worth a change that operators have to get used to."""
+RANKING_MARGIN, WARNING_MARGIN = 0.03, 0.1
+"""Of average precision, and of events caught per event. A smaller gain is not worth a change for the operators."""
 _RESAMPLES = 400
 
 
-def lacks_skill(metrics: ForecastMetrics, naive: ForecastMetrics, budget: float) -> str | None:
-    """Why a model is not fit to run at a machine, if it is not."""
-    if metrics.events < 2:
-        return f"had only {metrics.events} event{'s' * (metrics.events != 1)} to prove itself on"
-    if metrics.caught < max(2, USEFUL_SHARE * metrics.events):
-        return f"caught {f'only {metrics.caught}' if metrics.caught else 'none'} of {metrics.events} events"
-    if stats.binom.sf(metrics.caught - 1, metrics.events, metrics.chance) > 5 * ALPHA:
-        return f"caught {metrics.caught} of {metrics.events} events, which as many random warnings might have"
-    if metrics.caught <= naive.caught or metrics.average_precision <= naive.average_precision:
-        return 'did no better than "as it is now"'
-    if metrics.false_warnings > stats.poisson.ppf(0.95, budget * metrics.running_days):
-        return f"gave {metrics.false_per_day:.1f} false warnings a day, over the budget of {budget:g}"
-    return None
-
-
-def first_champion(metrics: ForecastMetrics, naive: ForecastMetrics, budget: float) -> GateResult:
-    if fault := lacks_skill(metrics, naive, budget):
-        return GateResult(decision="no_skill", reason=f"On rows it had never seen, the challenger {fault}.")
-    return GateResult(decision="promoted", reason=f"On rows it had never seen, the challenger {metrics}.")
+def first_champion(skill: Skill, unseen: ForecastMetrics, test: ForecastMetrics) -> GateResult:
+    """Judge a challenger that has no champion to beat, on all its `unseen` rows, of which `test` are the newest."""
+    result = f"On rows it had never seen, the challenger {unseen}."
+    if skill is Skill.NONE:
+        return GateResult(decision="no_skill", reason=f"{result} No threshold was clearly better than chance.")
+    if skill is Skill.USEFUL and not is_clearly_blind(test):
+        return GateResult(decision="promoted", reason=result)
+    if is_useful(test):  # the machine has changed, and the challenger suits it as it is now
+        return GateResult(decision="promoted", reason=f"{result} On the newest of them it {test}.")
+    if skill is Skill.USEFUL:
+        doubt = f"But on the newest of them it {test}"
+    else:
+        doubt = "It is clearly better than chance, but catches few events within the budget"
+    return GateResult(decision="awaiting_approval", reason=f"{result} {doubt}, so a person must decide.")
 
 
 def compare_with_champion(
-    labelled: LabelledData, challenger: Scores, champion: Scores, naive: ForecastMetrics, budget: float
+    labelled: LabelledData, challenger: Scores, champion: Scores, budget: WarningBudget, *, is_eligible: bool
 ) -> GateResult:
-    """A paired comparison on rows that neither model learned from."""
+    """A paired comparison on rows that neither model learned from.
+
+    `is_eligible` says whether the challenger would be promoted if there were no champion.
+    """
     new, old = (forecast_metrics(labelled, scores.probability, scores.warning) for scores in (challenger, champion))
     new_caught, old_caught = (count_events(labelled, scores.warning).caught for scores in (challenger, champion))
-    onsets = labelled.events * labelled.rows.every
+    onsets_ns = labelled.events * labelled.rows.every
     gate_result = GateResult(
         decision="kept",
-        reason="",
+        reason=f"The challenger was not clearly better: it {new}. The champion {old}.",
         metrics={"challenger": new, "champion": old},
-        gained=onsets[new_caught & ~old_caught].tolist(),
-        lost=onsets[old_caught & ~new_caught].tolist(),
+        gained=onsets_ns[new_caught & ~old_caught].tolist(),
+        lost=onsets_ns[old_caught & ~new_caught].tolist(),
     )
-    new_fault, old_fault = lacks_skill(new, naive, budget), lacks_skill(old, naive, budget)
-    stale = old_fault is not None and _clearly_unfit(old, budget)
-    if new_fault:
-        gate_result.reason = f"The challenger {new_fault}. The champion {old}."
-    elif stale or _clearly_better(labelled, challenger, champion):
+    is_stale = is_clearly_over_budget(old, budget) or is_clearly_blind(old)
+    if is_stale:
+        is_better = is_useful(new) or (is_clearly_over_budget(old, budget) and not is_clearly_blind(new))
+    else:
+        is_better = _is_clearly_better(labelled, challenger, champion)
+    if is_better and is_eligible:
         gate_result.decision = "promoted"
         gate_result.reason = f"On rows that neither had seen, the challenger {new}. The champion {old}."
+    elif is_better:
+        gate_result.reason = f"The challenger {new}, but has not shown enough skill. The champion {old}."
+    if is_stale and gate_result.decision == "kept":
+        gate_result.open_alert(LOST_SKILL, f"The champion has lost its skill, and has no successor: it {old}.")
     else:
-        gate_result.reason = f"The challenger was not clearly better: it {new}. The champion {old}."
-    if stale and new_fault:
-        gate_result.alerts.append(f"The champion has lost its skill, and has no successor: it {old_fault}.")
+        gate_result.close_alert(LOST_SKILL)
     return gate_result
-
-
-def _clearly_unfit(metrics: ForecastMetrics, budget: float) -> bool:
-    """A bad run is not enough: a model that catches two events in three would not miss so many."""
-    blind = (
-        metrics.caught < USEFUL_SHARE * metrics.events and stats.binom.cdf(metrics.caught, metrics.events, 2 / 3) < 0.02
-    )
-    return bool(blind or stats.poisson.sf(metrics.false_warnings - 1, 2 * budget * metrics.running_days) < ALPHA)
 
 
 @dataclass(frozen=True)
@@ -87,39 +79,35 @@ class _Gain:
     resampled: Floats
     events: int
 
-    def beyond(self, margin: float) -> bool:
-        doubt = stats.t.ppf(1 - ALPHA, self.events - 1) * self.resampled.std()
-        return bool(self.observed >= margin and self.observed > doubt)
+    def is_beyond(self, margin: float) -> bool:
+        uncertainty = stats.t.ppf(1 - ALPHA, self.events - 1) * self.resampled.std()
+        return bool(self.observed >= margin and self.observed > uncertainty)
 
 
-def _clearly_better(labelled: LabelledData, challenger: Scores, champion: Scores) -> bool:
+def _is_clearly_better(labelled: LabelledData, challenger: Scores, champion: Scores) -> bool:
     """Better at ranking rows or better at warning, beyond doubt, and no worse at the other.
 
-    Rows near one event rise and fall together, so whole events are resampled, each with its share of calm.
+    Rows near one event rise and fall together, so whole events are resampled, each with the rows nearest to it.
     """
-    count = len(labelled.events)
+    count, outside = len(labelled.events), labelled.outside_event
     borders = (labelled.events[1:] + labelled.events[:-1]) // 2
-    groups = np.searchsorted(borders, labelled.rows.steps[labelled.outside_event])
-    weights = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)])
+    groups = np.searchsorted(borders, labelled.rows.steps[outside])
+    resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
+    weights = np.vstack([np.ones(count), resamples])
 
-    def precision(scores: Scores) -> Floats:
-        counts = counts_by_level(
-            labelled.y[labelled.outside_event] == 1,
-            np.nan_to_num(scores.probability[labelled.outside_event]),
-            groups,
-            count,
-        )
-        return precision_of(*(weights @ each for each in counts))
+    def average_precision(scores: Scores) -> Floats:
+        probability = np.nan_to_num(scores.probability[outside])
+        positives, rows = counts_by_level(labelled.y[outside] == 1, probability, groups, count)
+        return average_precision_of(weights @ positives, weights @ rows)
 
-    def worth(scores: Scores) -> Floats:
-        """Events caught, less half a point for each false warning, per event."""
+    def net_share_caught(scores: Scores) -> Floats:
+        """A false warning costs half an event."""
         counts = count_events(labelled, scores.warning)
-        return (
-            weights @ (counts.caught - np.bincount(np.searchsorted(borders, counts.false), minlength=count) / 2) / count
-        )
+        false_warnings = np.bincount(np.searchsorted(borders, counts.false_warnings), minlength=count)
+        return weights @ (counts.caught - false_warnings / 2) / count
 
-    ranking, warning = (
-        _Gain(gain[0], gain[1:], count)
-        for gain in (measure(challenger) - measure(champion) for measure in (precision, worth))
-    )
-    return (ranking.beyond(MARGIN) and warning.observed >= 0) or (warning.beyond(0.1) and ranking.observed >= 0)
+    gains = [measure(challenger) - measure(champion) for measure in (average_precision, net_share_caught)]
+    ranking, warning = (_Gain(gain[0], gain[1:], count) for gain in gains)
+    if ranking.is_beyond(RANKING_MARGIN):
+        return warning.observed >= 0
+    return warning.is_beyond(WARNING_MARGIN) and ranking.observed >= 0

@@ -32,6 +32,7 @@ class ForecastMetrics(BaseModel):
 
     @property
     def metrics(self) -> dict[str, float]:
+        """Every figure that is a single number, by name."""
         figures = {name: value for name, value in self if not isinstance(value, tuple)}
         return figures | {"false_per_day": self.false_per_day}
 
@@ -54,6 +55,8 @@ class ClassificationMetrics(BaseModel):
 
 
 class WarningEpisode(BaseModel):
+    """One unbroken warning: its first and last row in nanoseconds, and the scores and top sensors at its start."""
+
     start: int
     end: int
     probability: float
@@ -66,10 +69,12 @@ class LastDayMetrics(BaseModel):
 
     events: int
     missed: list[int]
+    """The time of each missed event, in nanoseconds."""
     false_warnings: int
     probability: float
     uncertainty: float
 
     def __str__(self) -> str:
         caught = f"caught {self.events - len(self.missed)} of {self.events} events" if self.events else "met no event"
-        return f"{caught} and gave {self.false_warnings or 'no'} false warning{'s' * (self.false_warnings != 1)}"
+        warnings = "1 false warning" if self.false_warnings == 1 else f"{self.false_warnings or 'no'} false warnings"
+        return f"{caught} and gave {warnings}"

@@ -7,7 +7,7 @@ from forewarn_edge.grid import Floats, Ints, Mask
 
 def average_precision(y: Mask, scores: Floats) -> float:
     """As scikit-learn's, but 0 when there is no positive row."""
-    return float(precision_of(*counts_by_level(y, scores, np.zeros(len(y), np.int64), 1))[0])
+    return float(average_precision_of(*counts_by_level(y, scores, np.zeros(len(y), np.int64), 1))[0])
 
 
 def precision_recall(y: Mask, scores: Floats) -> tuple[Floats, Floats]:
@@ -17,6 +17,7 @@ def precision_recall(y: Mask, scores: Floats) -> tuple[Floats, Floats]:
 
 
 def auroc(y: Mask, scores: Floats) -> float:
+    """The area under the ROC curve, or one half if there is only one class."""
     positives = np.sort(scores[y])
     if not 0 < len(positives) < len(y):
         return 0.5
@@ -35,7 +36,7 @@ def counts_by_level(y: Mask, scores: Floats, groups: Ints, group_count: int) -> 
     return positives, rows
 
 
-def precision_of(positives: Floats, rows: Floats) -> Floats:
+def average_precision_of(positives: Floats, rows: Floats) -> Floats:
     """The average precision of each line of counts. Lines may be weighted sums of groups."""
     precision = positives.cumsum(axis=1) / np.maximum(rows.cumsum(axis=1), 1)
     return (precision * positives).sum(axis=1) / np.maximum(positives.sum(axis=1), 1)

@@ -1,10 +1,9 @@
-"""What a bundle carries for the device's sake: the machine's wiring, and reference scores."""
+"""What a bundle carries for the device's sake: how to read the machine's messages, and a self-test."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import onnx
 
 from forewarn.config import Detector, ModelSpec
 from forewarn_edge.bundle import Bundle
@@ -16,6 +15,7 @@ BundleT = TypeVar("BundleT", bound=Bundle)
 
 
 def input_schema_of(model: ModelSpec[Detector]) -> InputSchema:
+    """The part of today's config that a device needs, to read the machine as the plant does."""
     machine, source = model.machine, model.machine.source[0]
     return InputSchema(
         every=machine.step,
@@ -32,13 +32,26 @@ def input_schema_of(model: ModelSpec[Detector]) -> InputSchema:
 
 
 def with_self_test(bundle: BundleT, steps: Ints, inputs: Mapping[str, Floats]) -> BundleT:
+    """A copy of the bundle that holds some inputs and its outputs for them. A device must get the same."""
     self_test = SelfTestVectors(steps=steps.tolist(), inputs={name: _listed(values) for name, values in inputs.items()})
     self_test.outputs = _listed(bundle.run_self_test(self_test))
-    model = onnx.load_model_from_string(bundle.onnx)
-    onnx.helper.set_model_props(
-        model, {METADATA_KEY: bundle.metadata.model_copy(update={"self_test": self_test}).model_dump_json()}
-    )
+    return with_metadata(bundle, self_test=self_test)
+
+
+def with_metadata(bundle: BundleT, **changes: Any) -> BundleT:
+    """A copy of the bundle with the same weights, and some fields of its metadata changed."""
+    import onnx  # a night with nothing new does not need it
+
+    model, metadata = onnx.load_model_from_string(bundle.onnx), bundle.metadata.model_copy(update=changes)
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
     return type(bundle)(model.SerializeToString())
+
+
+def with_input_schema(bundle: BundleT, input_schema: InputSchema) -> BundleT:
+    """A copy of the bundle that reads its machine in another way. Its self-test is run again, as it may differ."""
+    bundle = with_metadata(bundle, input_schema=input_schema)
+    outputs = _listed(bundle.run_self_test(bundle.metadata.self_test))
+    return with_metadata(bundle, self_test=bundle.metadata.self_test.model_copy(update={"outputs": outputs}))
 
 
 def _listed(values: Floats) -> list[float | None]:

@@ -10,6 +10,10 @@ from pydantic import BaseModel
 from forewarn_edge.runtime import METADATA_KEY
 
 TensorShape = Sequence[int | str]
+LOGIT_MARGIN = 1e-7
+"""How near a probability may come to 0 or 1 before its logit is taken."""
+OPSETS = {"": 20, "ai.onnx.ml": 3}
+"""The versions of the operator sets in every graph."""
 
 
 class Graph:
@@ -45,6 +49,7 @@ class Graph:
         return add
 
     def copy(self) -> "Graph":
+        """A graph that can be extended without changing this one."""
         twin = Graph(None)
         twin._inputs, twin._nodes, twin._constants = list(self._inputs), list(self._nodes), list(self._constants)
         return twin
@@ -56,6 +61,13 @@ class Graph:
         self._nodes += graph.node
         self._constants += graph.initializer
 
+    def call(self, onnx: bytes, x: str) -> list[str]:
+        """Apply an exported graph with one input to a tensor of this one. Returns the names of its outputs."""
+        graph = compose.add_prefix(load_model_from_string(onnx), f"call_{len(self._nodes)}_").graph
+        self._nodes += [helper.make_node("Identity", [x], [graph.input[0].name]), *graph.node]
+        self._constants += graph.initializer
+        return [output.name for output in graph.output]
+
     def positions(self, name: str) -> str:
         """A further input, of whole numbers."""
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.INT64, ["positions"]))
@@ -66,8 +78,13 @@ class Graph:
         return self.Add(self.MatMul(x, np.transpose(weight)), bias)
 
     def standardised(self, x: str, mean: Any, scale: Any) -> str:
-        """A missing value becomes the mean."""
+        """Subtract the mean and divide by the scale. A missing value becomes 0, the mean."""
         return self.Where(self.IsNaN(x), 0.0, self.Div(self.Sub(x, mean), scale))
+
+    def logit(self, probability: str) -> str:
+        """The inverse of the sigmoid, kept finite."""
+        clipped = self.Clip(probability, LOGIT_MARGIN, 1 - LOGIT_MARGIN)
+        return self.Log(self.Div(clipped, self.Sub(1.0, clipped)))
 
     def moments(self, passes: str, axis: int) -> tuple[str, str]:
         """The mean and the variance along an axis."""
@@ -76,6 +93,7 @@ class Graph:
         return self.Squeeze(mean, [axis]), self.ReduceMean(self.Mul(deviation, deviation), [axis], keepdims=0)
 
     def export(self, outputs: Mapping[str, tuple[str, TensorShape]], metadata: BaseModel | None = None) -> bytes:
+        """The ONNX file, with the given tensors and shapes as its outputs, by name."""
         named = [helper.make_node("Identity", [tensor], [name]) for name, (tensor, _) in outputs.items()]
         graph = helper.make_graph(
             [*self._nodes, *named],
@@ -84,7 +102,7 @@ class Graph:
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
             self._constants,
         )
-        opsets = [helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 3)]
+        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10, producer_name="forewarn")
         helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()} if metadata else {})
         return model.SerializeToString()

@@ -1,17 +1,22 @@
 """Which sensors a model reads, and why the others were left out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from forewarn_edge.grid import Floats, Ints, SensorFrame
+from forewarn.times import DAY
+from forewarn_edge.grid import Floats, Ints, Mask, SensorFrame
 
+SILENT_DAYS = 3
+"""A sensor without a reading for so many running days has stopped reporting."""
 _SAMPLE = 50_000
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The sensors that a model reads, and those that it does not."""
+
     kept: list[str]
     dropped: dict[str, str]
     """The reason, by sensor."""
@@ -22,17 +27,19 @@ class Selection:
 
 
 def select_sensors(
-    rows: SensorFrame, at: Ints, threshold: float, keep: Sequence[str] = (), faulty: Collection[str] = ()
+    rows: SensorFrame, at: Ints, threshold: float, keep: Sequence[str] = (), broken: Mapping[str, str] | None = None
 ) -> Selection:
     """Drop the empty, the constant and the counters, then all but the first of each correlated group.
 
     Only the rows at `at` are looked at. Sensors in `keep` always stay, and come first.
+    Any other that is `broken` is dropped, for the reason given there.
     """
     sample = at[:: 1 + len(at) // _SAMPLE]
     dropped, columns = {}, {}
     for name in dict.fromkeys([*keep, *rows.sensors]):
         values = rows.held(name)
-        if name not in keep and (reason := "is faulty" if name in faulty else useless(values[at])):
+        reason = (broken or {}).get(name) or unusable_reason(values[at])
+        if reason and name not in keep:
             dropped[name] = reason
         else:
             columns[name] = values[sample]
@@ -48,7 +55,14 @@ def select_sensors(
     return Selection(list(typical), dropped, correlation[np.ix_(kept, kept)], typical)
 
 
-def useless(values: Floats) -> str | None:
+def silent_sensors(rows: SensorFrame, running: Mask) -> list[str]:
+    """The sensors without any reading in the last `SILENT_DAYS` of running, or in the last fifth if that is less."""
+    positions = np.flatnonzero(running)
+    count = max(1, min(SILENT_DAYS * DAY // rows.every, len(positions) // 5))
+    return [name for name, values in rows.sensors.items() if np.isnan(values[positions[-count:]]).all()]
+
+
+def unusable_reason(values: Floats) -> str | None:
     """Why nothing can be learned from a sensor, if so."""
     known = values[~np.isnan(values)]
     if len(known) < len(values) / 4:

@@ -9,7 +9,7 @@ WINDOW = 100
 
 
 def window_features(sensors: list[str], horizon: int) -> WindowFeatures:
-    """For models that see one row at a time."""
+    """The features for models that see one row at a time."""
     short, middle, long = _widths(horizon)
     return WindowFeatures(
         sensors=sensors,
@@ -28,14 +28,9 @@ def window_features(sensors: list[str], horizon: int) -> WindowFeatures:
 
 
 def sequence_features(sensors: list[str], horizon: int) -> WindowFeatures:
-    """For the LSTM, which has a memory of its own and overfits when it is shown more."""
+    """The features for the LSTM, which has a memory of its own and overfits when it is shown more."""
     long = _widths(horizon)[2]
     return WindowFeatures(sensors=sensors, terms=[("value", 1), ("change", 1), ("mean", long), ("mean", 2 * long)])
-
-
-def longest_window(horizon: int) -> int:
-    """The most steps that any candidate looks back."""
-    return 2 * _widths(horizon)[2] + 2 * WINDOW
 
 
 def _widths(horizon: int) -> tuple[int, int, int]:

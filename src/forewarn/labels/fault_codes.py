@@ -1,6 +1,6 @@
 """A fault starts at the record that brings its code, however briefly it lasts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,17 +18,34 @@ class Intervals(NamedTuple):
 
 
 def intervals_of(times: Ints, values: NDArray[np.str_], codes: Collection[str]) -> Intervals:
-    """From a column that shows the current code: it lasts until a record shows another."""
+    """The intervals of some codes in a column that shows the current one. It lasts until a record shows another."""
     edges = np.diff(np.isin(values, list(codes)).astype(int), prepend=0, append=0)
     return Intervals(times[edges[:-1] > 0], np.append(times, FAR_FUTURE)[edges < 0])
 
 
+def without_late_ends(alarms: Intervals) -> Intervals:
+    """The logged alarms of one code, without any end that cannot be true.
+
+    If the same code came and went again while an alarm was said to be on, that one was only cleared late in the log.
+    """
+    later = np.searchsorted(alarms.starts, alarms.starts, side="right")
+    first_later_end = np.minimum.accumulate(np.append(alarms.ends, FAR_FUTURE)[::-1])[::-1][later]
+    return Intervals(alarms.starts, np.where(first_later_end < alarms.ends, alarms.starts, alarms.ends))
+
+
+def join_intervals(parts: Sequence[Intervals]) -> Intervals:
+    """The intervals of several codes as one series."""
+    starts, ends = np.concatenate([part.starts for part in parts]), np.concatenate([part.ends for part in parts])
+    order = np.argsort(starts, kind="stable")
+    return Intervals(starts[order], ends[order])
+
+
 def fault_codes(
-    rows: SensorFrame, episodes: Intervals, running: Mask, *, horizon: int, merge_within: int, min_lead: int = 1
+    rows: SensorFrame, alarms: Intervals, running: Mask, *, horizon: int, merge_within: int, min_lead: int = 1
 ) -> LabelledData:
-    """y(t) = 1 when the code starts within the horizon. A repeat soon after its end is no new start."""
-    starts = step_of(episodes.starts, rows.every)
-    lasts = np.maximum.accumulate(np.maximum(starts, step_of(episodes.ends, rows.every) - 1))
+    """Rows labelled 1 when an alarm starts within the horizon. A repeat soon after its end is no new start."""
+    starts = step_of(alarms.starts, rows.every)
+    lasts = np.maximum.accumulate(np.maximum(starts, step_of(alarms.ends, rows.every) - 1))
     lasts = np.append(-FAR_FUTURE, lasts)
     onsets = starts[starts - lasts[:-1] > merge_within]
     since_last = rows.steps - lasts[np.searchsorted(starts, rows.steps, side="right")]

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from onnx import TensorProto
-from sklearn.base import BaseEstimator, ClassifierMixin, _fit_context
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch.nn import functional
 
 from forewarn.export.onnx_builder import Graph
-from forewarn.models.optimiser import Adam
+from forewarn.models.optimiser import Optimiser
 from forewarn.models.seeding import seeded
+from forewarn.models.sklearn_internals import Interval, fit_context
 from forewarn_edge.grid import Floats
 from forewarn_edge.runtime import Runtime
 
@@ -91,8 +91,9 @@ class ALDNet(ClassifierMixin, BaseEstimator):
         self.learning_rate = learning_rate
         self.random_state = random_state
 
-    @_fit_context(prefer_skip_nested_validation=True)
+    @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any) -> Self:
+        """Train on X, which may have missing values, and two classes y."""
         X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         if type_of_target(y) != "binary":
@@ -106,7 +107,10 @@ class ALDNet(ClassifierMixin, BaseEstimator):
         with seeded(int(random.integers(2**31))):
             self.layers_, self.loss_curve_ = self._train(np.nan_to_num(scaler.transform(X)), target, random)
         self.masks_ = self._masks(self.passes, random)
-        graph, mean, variance = self.graph()
+        graph = Graph(["rows", self.n_features_in_])
+        # Summed in double precision, so that a row's mean does not depend on the size of its batch.
+        passes = graph.Cast(self.to_onnx(graph), to=TensorProto.DOUBLE)
+        mean, variance = (graph.Cast(moment, to=TensorProto.FLOAT) for moment in graph.moments(passes, axis=0))
         self.onnx_ = graph.export({"mean": (mean, ["rows"]), "variance": (variance, ["rows"])})
         return self
 
@@ -116,27 +120,25 @@ class ALDNet(ClassifierMixin, BaseEstimator):
         return outputs["mean"], outputs["variance"]
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, of shape (rows, 2)."""
         mean = self.predict_mean_variance(X)[0].astype(np.float64)
         return np.column_stack([1 - mean, mean])
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The more probable class of each row."""
         second = self.predict_mean_variance(X)[0] > 0.5
         return self.classes_[second.astype(int)]
 
-    def graph(self) -> tuple[Graph, str, str]:
-        """The network as an open graph, with the names of its mean and variance.
+    def to_onnx(self, graph: Graph) -> str:
+        """Add the network to a graph. Returns the probability of the second class, of shape (passes, rows).
 
         Each pass's mask is folded into the next layer's weights, so all passes are one batched product.
         """
-        graph = Graph(["rows", self.n_features_in_])
         x = graph.linear(graph.standardised(graph.inputs, self.mean_, self.scale_), *self.layers_[0])
         x = graph.Transpose(x)
         for (weight, bias), mask in zip(self.layers_[1:], self.masks_, strict=True):
             x = graph.Add(graph.MatMul(weight * mask[:, None, :], graph.Tanh(x)), bias[:, None])
-        # Summed in double precision, so that a row's mean does not depend on the size of its batch.
-        passes = graph.Cast(graph.Sigmoid(graph.Squeeze(x, [1])), to=TensorProto.DOUBLE)
-        mean, variance = (graph.Cast(moment, to=TensorProto.FLOAT) for moment in graph.moments(passes, axis=0))
-        return graph, mean, variance
+        return graph.Sigmoid(graph.Squeeze(x, [1]))
 
     def _train(self, X: Floats, y: NDArray[Any], random: np.random.Generator) -> tuple[Layers, list[float]]:
         sizes = [X.shape[1], *self.hidden_layer_sizes, 1]
@@ -150,7 +152,7 @@ class ALDNet(ClassifierMixin, BaseEstimator):
         batch = min(self.batch_size, len(X))
         # Small tables need more epochs for the same number of updates; large ones are learned long before.
         steps = int(np.clip(self.epochs * len(X) / batch, 20 * self.epochs, 200 * self.epochs))
-        adam = Adam([tensor for layer in layers for tensor in layer], self.learning_rate, steps)
+        optimiser = Optimiser([tensor for layer in layers for tensor in layer], self.learning_rate, steps)
         # Drawing masks would take a third of each step. Each step takes its own stretch of a pool.
         pools = [torch.from_numpy(mask) for mask in self._masks(16 * batch, random)]
         offsets = random.integers(15 * batch, size=(steps, len(pools))).tolist()
@@ -163,7 +165,7 @@ class ALDNet(ClassifierMixin, BaseEstimator):
             loss = functional.binary_cross_entropy_with_logits(
                 functional.linear(x, *layers[-1]), targets.index_select(0, rows)
             )
-            adam.descend(loss)
+            optimiser.step(loss)
             losses.append(loss.item())
         curve = [float(np.mean(epoch)) for epoch in np.array_split(losses, self.epochs)]
         return [(weight.detach().numpy(), bias.detach().numpy()) for weight, bias in layers], curve

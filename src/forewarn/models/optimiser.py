@@ -1,44 +1,41 @@
-"""Gradient descent for small networks, where the overhead of a step costs more than its arithmetic."""
+"""One step of gradient descent, for all of Forewarn's networks."""
 
-import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 
-class Adam:
-    """torch's fused Adam, with one cycle of learning rate over a known number of steps.
+class Optimiser:
+    """torch's AdamW, with one cycle of learning rate over a known number of steps.
 
-    `torch.optim` calls the same kernel, but loads the compiler on first use, which takes longer than
-    most of Forewarn's fits do.
+    Parameters
+    ----------
+    parameters : iterable of Tensor
+    rate : float
+        The peak of the learning rate.
+    steps : int or None
+        How often `step` will be called. With None, the rate is constant.
+    decay : float, default=0
+        The weight decay.
     """
 
     def __init__(self, parameters: Iterable[Tensor], rate: float, steps: int | None, decay: float = 0) -> None:
-        """Without `steps` the rate is constant."""
-        self._parameters, self._peak, self._steps, self._decay = list(parameters), rate, steps, decay
-        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._counts = [torch.zeros((), device=parameter.device) for parameter in self._parameters]
-        self._taken = 0
+        self._parameters = list(parameters)
+        self._adam = torch.optim.AdamW(self._parameters, rate, betas=(0.9, 0.99), weight_decay=decay, fused=True)
+        self._schedule = None
+        if steps is not None:
+            self._schedule = torch.optim.lr_scheduler.OneCycleLR(
+                self._adam, rate, total_steps=steps, pct_start=0.1, cycle_momentum=False
+            )
 
-    def descend(self, loss: Tensor, clip: float | None = None) -> None:
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._parameters)]
+    def step(self, loss: Tensor, clip: float | None = None) -> None:
+        """Lower a loss. With `clip`, the gradient's norm is limited to that."""
+        for parameter in self._parameters:
+            parameter.grad = None
+        loss.backward()
         if clip is not None:
-            norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-            torch._foreach_mul_(gradients, (clip / norm).clamp(max=1))
-        self._taken += 1
-        with torch.no_grad():
-            adam(
-                self._parameters, gradients, self._means, self._squares, [], self._counts,
-                fused=True, lr=self._rate, beta1=0.9, beta2=0.99, eps=1e-8,
-                weight_decay=self._decay, decoupled_weight_decay=True, amsgrad=False, maximize=False,
-            )  # fmt: skip
-
-    @property
-    def _rate(self) -> float:
-        if self._steps is None:
-            return self._peak
-        progress = self._taken / (self._steps + 1)
-        return self._peak * min(progress / 0.1, (1 + math.cos(math.pi * (progress - 0.1) / 0.9)) / 2)
+            torch.nn.utils.clip_grad_norm_(self._parameters, clip, foreach=True)
+        self._adam.step()
+        if self._schedule:
+            self._schedule.step()

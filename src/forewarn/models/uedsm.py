@@ -14,7 +14,8 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
+
+from forewarn.models.sklearn_internals import Interval
 
 _CLUSTERED_ROWS = 20_000
 

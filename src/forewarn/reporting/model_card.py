@@ -12,6 +12,8 @@ MODEL_CARD_FILE = "dossier.json"
 
 
 class Table(BaseModel):
+    """A table of text. With `on_card`, it is also in the version's description in MLflow."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -41,7 +43,10 @@ class ModelCard(BaseModel):
 def render_model_card(
     model: ModelSpec[Detector], model_card: ModelCard, plots: Mapping[str, tuple[Any, ...]]
 ) -> tuple[str, dict[str, bytes]]:
-    """Each plot is a function from `charts`, followed by its arguments."""
+    """The version's description in Markdown, and its report's files by path.
+
+    Each plot is a function from `model_charts`, followed by its arguments.
+    """
     simulated = model.config.simulated
     files = {f"report/{name}.png": draw(*data, simulated=simulated) for name, (draw, *data) in plots.items()}
     files[f"report/{MODEL_CARD_FILE}"] = model_card.model_dump_json().encode()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from matplotlib.ticker import LogFormatter
 
 from forewarn.reporting.charts import BLUE, GREY, RED, _date_axis, _dates, axes, chart
 from forewarn.reporting.model_card import Timeline
+from forewarn_edge.forecasting.trade_off import TradeOff
 from forewarn_edge.grid import Floats
 
 
 @chart
 def precision_recall(recall: Floats, precision: Floats, base_rate: float) -> Figure:
+    """A precision-recall curve, above the precision of chance."""
     figure, plot = axes("Test rows outside events", "recall", "precision")
     plot.step(recall, precision, where="pre", color=BLUE, label="model")
     plot.axhline(base_rate, color=GREY, linestyle="--", label="chance")
@@ -24,7 +27,32 @@ def precision_recall(recall: Floats, precision: Floats, base_rate: float) -> Fig
 
 
 @chart
+def trade_off(curves: Mapping[str, TradeOff], challenger: str, chosen: int, budget: float) -> Figure:
+    """Events caught against false warnings for each candidate. `chosen` is a place on the challenger's curve."""
+    figure, plot = axes("The trade-off, on validation rows", "false warnings a day", "events caught")
+    styles, widest = cycle([":", "--", "-."]), 0.0
+    for name, curve in curves.items():
+        caught = np.array(curve.caught) / curve.events
+        # Where warnings merge, their count falls again. No budget can buy those thresholds, so it is held up.
+        per_day = np.maximum.accumulate(np.array(curve.false_warnings)[::-1])[::-1] / curve.running_days
+        if name == challenger:
+            plot.plot(per_day, caught, color=BLUE, lw=1.8, label=name, zorder=3)
+            label = f"chosen: {caught[chosen]:.0%} at {per_day[chosen]:.2f}"
+            plot.plot(per_day[chosen], caught[chosen], "o", color=RED, label=label, zorder=4, clip_on=False)
+            widest = min(3 * budget, 1.05 * per_day.max())
+        else:
+            plot.plot(per_day, caught, next(styles), color=GREY, lw=1, label=name)
+    if budget <= widest:
+        plot.axvline(budget, color=RED, lw=0.8, label="budget")
+    plot.set(xlim=(0, widest or budget), ylim=(0, 1.03))
+    plot.yaxis.set_major_formatter("{x:.0%}")
+    plot.legend(loc="best")
+    return figure
+
+
+@chart
 def losses(curves: Mapping[str, Sequence[float]]) -> Figure:
+    """Loss curves by name, each stretched over the whole of training."""
     figure, plot = axes("Loss", "share of training")
     for name, curve in curves.items():
         plot.semilogy(np.linspace(0, 1, len(curve)), curve, label=name)
@@ -36,6 +64,7 @@ def losses(curves: Mapping[str, Sequence[float]]) -> Figure:
 
 @chart
 def uncertainty(groups: Sequence[tuple[float, float]]) -> Figure:
+    """The mean error of groups of rows against their mean uncertainty."""
     figure, plot = axes("Does uncertainty track error?", "mean uncertainty of a group of test rows", "mean error")
     plot.plot(*zip(*groups, strict=True), "o-", color=BLUE)
     return figure
@@ -43,6 +72,7 @@ def uncertainty(groups: Sequence[tuple[float, float]]) -> Figure:
 
 @chart
 def importance(shares: Mapping[str, float]) -> Figure:
+    """The most important sensors."""
     figure, plot = axes("Random-forest importance (MDI)")
     top = sorted(shares, key=shares.__getitem__)[-12:]
     plot.barh(range(len(top)), [shares[name] for name in top], tick_label=[name[:26] for name in top], color=BLUE)
@@ -69,6 +99,7 @@ def matrix(title: str, names: Sequence[str], values: Floats) -> Figure:
 
 @chart
 def reconstruction(signal: str, curves: Floats, rebuilt: Floats) -> Figure:
+    """Some cycles, and what the auto-encoder rebuilds of them."""
     figure, plot = axes("Two test cycles, and their reconstructions", "point", signal)
     measured, restored = plot.plot(curves.ravel(), GREY, rebuilt.ravel(), BLUE, lw=0.9)
     plot.legend([measured, restored], ["measured", "from ten features"], ncols=2, loc="upper center")
@@ -96,6 +127,7 @@ def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
 
 @chart
 def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
+    """Running totals over replayed nights, for nightly retraining and for a frozen model."""
     figure, dates = Figure((9, 3), layout="tight"), _dates([night.time for night in nights])
     caught, false = figure.subplots(1, 2, sharex=True)
     caught.plot(dates, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")

@@ -22,6 +22,8 @@ _SUBSTEPS = 4
 
 @dataclass(frozen=True)
 class Loop:
+    """The true state of the control loop, a value a minute."""
+
     igv: Floats
     bov: Floats
     pressure: Floats

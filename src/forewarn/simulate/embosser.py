@@ -54,8 +54,8 @@ def _incidents(seconds: int, counts: Mapping[int, int], random: np.random.Genera
             rise = np.linspace(0, 1, build_up) ** 2 * (
                 random.uniform(0.85, 1.15) if jammed else random.uniform(0.3, 0.7)
             )
-            course = rise if jammed else np.append(rise, rise[::-2])
-            signs[code][onset - build_up :][: len(course)] = course
+            shape = rise if jammed else np.append(rise, rise[::-2])
+            signs[code][onset - build_up :][: len(shape)] = shape
         if jammed:
             alarm[onset : onset + random.integers(30, 110)] = code
     return alarm, signs

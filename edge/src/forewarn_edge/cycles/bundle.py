@@ -16,25 +16,32 @@ UNKNOWN = "unknown"
 
 
 class CycleMetadata(BundleMetadata):
+    """How to cut a machine's cycles, and how to read the classifier's outputs."""
+
     kind: Literal["cycles"] = "cycles"
     segmenter: CycleSegmenter = Field(alias="cutter")
     units: UnitConversion = Field(alias="meters")
     signal: Signal
     classes: list[str]
     normal: str | None = None
-    learned_until: dict[str, int] = {}
+    learned_until_step: dict[str, int] = Field(default={}, alias="learned_until")
     """By class, the step of the last cycle that training or validation saw."""
 
 
 @dataclass(frozen=True)
 class CyclePredictions:
+    """The class of each of some cycles."""
+
     classes: NDArray[np.str_]
     probability: Floats
     """Of the class. For `unknown` it grows from one half with the distance from all classes."""
 
 
 class CycleBundle:
-    """The graph gives each class's `probabilities`, and a `novelty` that passes 1 when a cycle is like none."""
+    """A loaded cycle classifier.
+
+    Its graph gives each class's `probabilities`, and a `novelty` that passes 1 when a cycle is like none.
+    """
 
     def __init__(self, onnx: bytes) -> None:
         self.onnx = onnx
@@ -51,6 +58,7 @@ class CycleBundle:
         return np.append(outputs["probabilities"], outputs["novelty"])
 
     def classify(self, cycles: Cycles) -> CyclePredictions:
+        """The most probable class of each cycle, or `unknown`."""
         if len(cycles.first) == 0:
             return CyclePredictions(np.empty(0, str), np.empty(0, np.float32))
         outputs = self._run(cycles.signal(self.metadata.signal, self.metadata.units))

@@ -26,17 +26,20 @@ class UnitConversion(BaseModel):
     pressure_offset: float = ATMOSPHERE
 
     def sensors(self, signal: Signal) -> list[str]:
+        """The sensors that a signal is computed from."""
         names = {"flow": [self.flow], "pressure": [self.pressure], "exergy": [self.flow, self.pressure]}[signal]
         return [name for name in names if name]
 
     def exergy(self, flow: Floats, pressure: Floats) -> Floats:
-        """In kW: mass flow x T0 x Rg x ln(p / p0). For standard volume flow, mass x T0 x Rg is volume x p0."""
+        """The exergy flow in kW: mass flow x T0 x Rg x ln(p / p0). For standard volume, mass x T0 x Rg is V x p0."""
         absolute = np.maximum(pressure * self.pressure_scale + self.pressure_offset, 1)
         return flow * self.flow_scale * ATMOSPHERE * np.log(absolute / ATMOSPHERE) / 1000
 
 
 @dataclass(frozen=True)
 class Cycles:
+    """Some whole cycles of a machine, and the count of those that were rejected as broken."""
+
     first: Ints
     last: Ints
     """The steps that each cycle begins and ends on."""
@@ -49,6 +52,7 @@ class Cycles:
         return Cycles(self.first[some], self.last[some], curves, self.rejected)
 
     def signal(self, signal: Signal, units: UnitConversion) -> Floats:
+        """One signal of every cycle, of shape (cycles, POINTS)."""
         curves = [self.curves[sensor] for sensor in units.sensors(signal)]
         return (units.exergy(*curves) if signal == "exergy" else curves[0]).astype(np.float32)
 

@@ -1,13 +1,15 @@
-"""A bundle is one ONNX file: a model, with a card in its metadata that says how to feed and read it."""
+"""A bundle is one ONNX file: a model, with metadata that says how to feed and read it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from forewarn_edge.features import Features, Tensors, chunks
 from forewarn_edge.forecasting import warning_policy
+from forewarn_edge.forecasting.trade_off import TradeOff, WarningBudget
 from forewarn_edge.grid import Floats, Mask, SensorFrame
 from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
 from forewarn_edge.running import running
@@ -17,13 +19,18 @@ _ROWS_AT_ONCE = 6400
 
 
 class ForecastMetadata(BundleMetadata):
+    """How to feed and read a forecaster. Its horizon and leads are in steps."""
+
     kind: Literal["forecast"] = "forecast"
     inputs: Features
     horizon: int
     leads: list[int] = []
     """The steps ahead that the output `ahead` has a column for."""
     threshold: float = 0.5
-    learned_until: int = 0
+    budget: WarningBudget | None = None
+    trade_off: TradeOff | None = None
+    """What the threshold was chosen for, and from. A device needs neither."""
+    learned_until_ns: int = Field(default=0, alias="learned_until")
     """The time of the last row that training or validation saw."""
     typical: dict[str, float] = {}
     """Each sensor's median in training."""
@@ -38,12 +45,15 @@ class Scores:
     """The standard deviation of the probability, over dropout passes or members of an ensemble."""
     warning: Mask
     ahead: Floats
+    """The probability of an event within each of the bundle's `leads`."""
 
     def __getitem__(self, part: slice) -> Self:
         return replace(self, **{name: values[part] for name, values in vars(self).items()})
 
 
 class ForecastBundle:
+    """A loaded forecaster, which turns rows into probabilities and warnings."""
+
     def __init__(self, onnx: bytes) -> None:
         self.onnx = onnx
         self._run = Runtime(onnx)
@@ -51,6 +61,7 @@ class ForecastBundle:
 
     @cached_property
     def sensors(self) -> list[str]:
+        """The sensors that it reads, including the one that says whether the machine runs."""
         rule = self.metadata.running_when
         return list(dict.fromkeys([*self.metadata.inputs.sensors, *([rule.sensor] if rule else [])]))
 
@@ -70,7 +81,7 @@ class ForecastBundle:
         rows, start = rows[first:stop], start - first
         if rows.stale_after != metadata.input_schema.stale_after:
             rows = replace(rows, stale_after=metadata.input_schema.stale_after)
-        earliest = start if after_clear else max(0, start - warning_policy.hold(metadata.horizon))
+        earliest = start if after_clear else max(0, start - warning_policy.hold_steps(metadata.horizon))
         at = running(rows, metadata.running_when)[earliest:].nonzero()[0] + earliest
         table = np.full((2 + len(metadata.leads), len(rows)), np.nan, np.float32)
         probability, uncertainty, ahead = table[0], table[1], table[2:].T
@@ -83,6 +94,7 @@ class ForecastBundle:
         return Scores(probability[start:], uncertainty[start:], warning[start:], ahead[start:])
 
     def run_self_test(self, self_test: SelfTestVectors) -> Floats:
+        """The probabilities and then the uncertainties for the test inputs."""
         sensors = {name: np.array(values, np.float32) for name, values in self_test.inputs.items()}
         scores = self.score(
             SensorFrame(
@@ -95,6 +107,7 @@ class ForecastBundle:
         return np.append(scores.probability, scores.uncertainty)
 
     def outputs(self, tensors: Tensors) -> dict[str, Floats]:
+        """The graph's outputs by name, with one entry for each row that the tensors were made for."""
         if "places" in tensors:
             return {name: values[tensors["places"]] for name, values in self._run(tensors["inputs"], batch=8).items()}
         return self._run(tensors["inputs"]) if "inputs" in tensors else self._run.run(tensors)

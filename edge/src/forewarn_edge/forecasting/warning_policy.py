@@ -5,16 +5,17 @@ import numpy as np
 from forewarn_edge.grid import Floats, Mask, SensorFrame
 
 
-def hold(horizon: int) -> int:
+def hold_steps(horizon: int) -> int:
     """The steps for which a warning outlasts its score."""
     return horizon // 2
 
 
 def warn(rows: SensorFrame, probability: Floats, threshold: float, horizon: int) -> Mask:
-    """On from the threshold, and for half a horizon after it, so that a wavering score is one warning.
+    """For each row, whether a warning is on.
 
-    Rows without a probability are not judged, and never warn.
+    It is on from the threshold, and for half a horizon after it, so that a wavering score is one warning.
+    Rows without a probability never warn.
     """
     if not np.count_nonzero(over := probability >= threshold):
         return over
-    return (rows.steps_since(over) <= hold(horizon)) & ~np.isnan(probability)
+    return (rows.steps_since(over) <= hold_steps(horizon)) & ~np.isnan(probability)

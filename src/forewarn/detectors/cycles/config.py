@@ -1,26 +1,36 @@
 """The config of the kind `cycle_leak`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from forewarn.config import Machine
+from forewarn.config.candidates import CustomCandidate, candidate_reader, custom_candidates
 from forewarn.config.detectors import Detector
 from forewarn.config.values import ConfigModel, Duration, ListOrOne, Period
 from forewarn_edge.cycles.segmentation import Signal
 
+BUILT_IN = ("pieces_lda", "sae_svm")
+Candidates = Annotated[list[str | CustomCandidate], candidate_reader(BUILT_IN), Field(min_length=1)]
+
 
 class LabelledPeriod(Period):
+    """A period in which every cycle is of one class."""
+
     name: str = Field(alias="class")
 
 
 class Leak(ConfigModel):
+    """The leak that a class stands for."""
+
     cylinder: str | None = None
     leak: float = Field(0, ge=0)
     """In standard litres a minute."""
 
 
 class CycleLeak(Detector):
+    """Finds, places and sizes a leak from the shape of each machine cycle."""
+
     implementation = "forewarn.detectors.cycles.kind:CycleClassification"
 
     kind: Literal["cycle_leak"]
@@ -35,7 +45,7 @@ class CycleLeak(Detector):
     pressure_unit: Literal["bar", "mbar", "Pa", "kPa", "MPa", "psi"] = "bar"
     pressure_reference: Literal["gauge", "absolute"] = "gauge"
     signal: Literal["auto", "flow", "pressure", "exergy"] = "auto"
-    candidates: ListOrOne[Literal["pieces_lda", "sae_svm"]] = Field(["pieces_lda", "sae_svm"], min_length=1)
+    candidates: Candidates = list(BUILT_IN)
     classes: dict[str, Leak] = {}
     kwh_per_m3: float = Field(0.11, gt=0)
     hours_per_year: float = Field(6000, gt=0, le=8784)
@@ -53,7 +63,7 @@ class CycleLeak(Detector):
 
     @property
     def signals(self) -> list[Signal]:
-        """Those to choose from, with the ones that need one sensor first."""
+        """The signals to choose from, with the ones that need one sensor first."""
         usable: dict[Signal, object] = {
             "flow": self.flow,
             "pressure": self.pressure,
@@ -72,6 +82,10 @@ class CycleLeak(Detector):
     @property
     def optional_label_columns(self) -> list[str]:
         return [self.label] if self.label else []
+
+    @property
+    def custom_candidates(self) -> list[CustomCandidate]:
+        return custom_candidates(self.candidates)
 
     def check_against(self, machine: Machine) -> None:
         if self.period and machine.steps(self.period) < 10:

@@ -11,7 +11,8 @@ from forewarn.data.store.resampling import changes
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.cycles.config import CycleLeak
 from forewarn.detectors.cycles.segmentation import learn_segmenter
-from forewarn.labels.cycle_classes import ClassTimeline
+from forewarn.evaluation.class_split import split_by_class
+from forewarn.labels.cycle_classes import UNLABELLED, ClassTimeline
 from forewarn.times import DAY, to_timestamp_ns
 from forewarn_edge.cycles.segmentation import ATMOSPHERE, Cycles, CycleSegmenter, UnitConversion
 from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
@@ -19,10 +20,12 @@ from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
 NORMAL = ("normal", "none", "ok", "healthy", "0")
 _CUBIC_METRES_A_SECOND = {"L/min": 1 / 60_000, "L/s": 1e-3, "m3/min": 1 / 60, "m3/h": 1 / 3600, "cfm": 4.719474e-4}
 _ROWS_A_DAY = 500_000
+_SPLIT_ROWS = 100_000
 _PASCALS = {"bar": 1e5, "mbar": 100, "Pa": 1, "kPa": 1e3, "MPa": 1e6, "psi": 6894.757}
 
 
 def unit_conversion(model: ModelSpec[CycleLeak]) -> UnitConversion:
+    """The detector's sensors, and how to bring them to SI units."""
     detector, spelled = model.detector, model.machine.spelled
     return UnitConversion(
         flow=detector.flow and spelled(detector.flow),
@@ -34,23 +37,23 @@ def unit_conversion(model: ModelSpec[CycleLeak]) -> UnitConversion:
 
 
 def classes_of(model: ModelSpec[CycleLeak], snapshot: Snapshot) -> ClassTimeline:
+    """The machine's class over time, from its `label` column and the periods in the config."""
     detector, every = model.detector, model.machine.step
-    label_records = label_records_in(snapshot.label_records(model.machine_name), model.machine, detector.label)[
-        : None if detector.label else 0
-    ]
-    names = [*label_records["value"].to_pylist(), *(code_key(period.name) for period in detector.labels)]
-    normal = normal_class(model, names) or NORMAL[0]
-    periods = [(period, normal) for period in detector.healthy] + [
-        (each, code_key(each.name)) for each in detector.labels
-    ]
-    return ClassTimeline.of(
-        step_of(label_records["time"].to_numpy(), every),
-        names[: len(label_records)],
-        [(*(step_of(time, every) for time in period.bounds(model.zone)), name) for period, name in periods],  # type: ignore[misc]
-    )
+    steps, names = np.empty(0, np.int64), []
+    if detector.label:
+        records = label_records_in(snapshot.label_records(model.machine_name), model.machine, detector.label)
+        steps, names = step_of(records["time"].to_numpy(), every), records["value"].to_pylist()
+    labelled = [(period, code_key(period.name)) for period in detector.labels]
+    normal = normal_class(model, [*names, *(name for _, name in labelled)]) or NORMAL[0]
+    periods = []
+    for period, name in [*((each, normal) for each in detector.healthy), *labelled]:
+        start, stop = period.bounds(model.zone)
+        periods.append((step_of(start, every), step_of(stop, every), name))
+    return ClassTimeline.of(steps, names, periods)
 
 
 def normal_class(model: ModelSpec[CycleLeak], names: Collection[str]) -> str | None:
+    """Which of some classes is the healthy one, if any is."""
     listed = [code_key(name) for name, leak in model.detector.classes.items() if leak.leak == 0 and not leak.cylinder]
     return next((name for name in [*listed, *NORMAL] if name in names), None)
 
@@ -71,7 +74,7 @@ def cycle_rows(model: ModelSpec[CycleLeak], machine_data: MachineData) -> Sensor
 
 
 def labelled_rows(model: ModelSpec[CycleLeak], snapshot: Snapshot, classes: ClassTimeline) -> SensorFrame | None:
-    """Only the labelled span is read, however long the machine has run since."""
+    """The rows from the first label to the last, or None. So the cost does not grow while nothing is labelled."""
     if classes.span is None:
         return None
     every, newest = model.machine.step, snapshot.newest(model.machine_name)
@@ -86,7 +89,23 @@ def labelled_rows(model: ModelSpec[CycleLeak], snapshot: Snapshot, classes: Clas
     )
 
 
+def training_rows(rows: SensorFrame, classes: ClassTimeline) -> SensorFrame:
+    """The labelled rows that come first in each class. Cycles are cut only after learning from them.
+
+    The rows are split as the cycles will be, and the validation part keeps them well apart from the test cycles.
+    """
+    stride = 1 + len(rows) // _SPLIT_ROWS
+    names = classes.at(rows.steps[::stride])
+    labelled = np.flatnonzero(names != UNLABELLED)
+    is_train = np.zeros(len(names), bool)
+    if len(labelled):
+        is_train[labelled[split_by_class(names[labelled])[0]]] = True
+    kept = np.repeat(is_train, stride)[: len(rows)]
+    return replace(rows, steps=rows.steps[kept], sensors={name: each[kept] for name, each in rows.sensors.items()})
+
+
 def segmenter_for(model: ModelSpec[CycleLeak], rows: SensorFrame) -> CycleSegmenter:
+    """Learn from some rows how to cut the machine's cycles."""
     detector, machine = model.detector, model.machine
     return learn_segmenter(
         rows,

@@ -1,6 +1,6 @@
 """What the registry keeps of a trained cycle classifier, besides its bundle."""
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
@@ -12,19 +12,27 @@ from forewarn.reporting.model_card import ModelCard, Table, render_model_card
 from forewarn_edge.cycles.bundle import UNKNOWN
 
 
+@runtime_checkable
+class HasEncoder(Protocol):
+    """A classifier with a `StackedAutoEncoder`. Naming that class would import torch."""
+
+    encoder: Any
+
+
 def draft(
     trainer: CycleTrainer, trained: CycleResult, candidates: list[CycleResult], is_challenger: bool
 ) -> ModelVersionDraft:
+    """One candidate as the registry keeps it."""
     metadata, y_true = trained.bundle.metadata, trainer.labelled_cycles[1][trainer.split[2]]
     names = [*metadata.classes, UNKNOWN]
-    counts = confusion_matrix(y_true, trained.y_pred, labels=names)
+    counts = confusion_matrix(y_true, trained.predicted, labels=names)
     plots: dict[str, tuple[Any, ...]] = {
         "confusion": (model_charts.matrix, "Test cycles: true class (rows) by answer", names, counts)
     }
     # The challenger's report shows the paper's auto-encoder too, whichever candidate won.
     for each in candidates if is_challenger else [trained]:
-        if encoder := getattr(each.fitted, "encoder", None):
-            signal = each.bundle.metadata.signal
+        if isinstance(each.classifier, HasEncoder):
+            encoder, signal = each.classifier.encoder, each.bundle.metadata.signal
             curves = trainer.curves(signal)[trainer.split[2]][[0, -1]]
             plots["loss"] = (model_charts.losses, encoder.losses)
             plots["reconstruction"] = (model_charts.reconstruction, signal, curves, encoder.reconstruct(curves))
@@ -38,12 +46,12 @@ def draft(
         trained.name,
         trained.bundle.onnx,
         {
-            **trained.fitted.parameters,
+            **trained.classifier.parameters,
             "signal": metadata.signal,
             "classes": metadata.classes,
             "cycle_steps": metadata.segmenter.length,
         },
-        {"validation_recall": trained.validation_score, **{f"test_{name}": value for name, value in trained.metrics}},
+        {"validation_recall": trained.validation_recall, **{f"test_{name}": value for name, value in trained.metrics}},
         *render_model_card(trainer.model, model_card, plots),
     )
 
@@ -52,9 +60,7 @@ def _candidates(candidates: list[CycleResult]) -> Table:
     rows = [
         [
             each.name,
-            ", ".join(
-                f"{signal} {validation_score:.3f}" for signal, validation_score in each.validation_scores.items()
-            ),
+            ", ".join(f"{signal} {recall:.3f}" for signal, recall in each.validation_recalls.items()),
             each.bundle.metadata.signal,
             *(f"{getattr(each.metrics, score):.3f}" for score in ("accuracy", "precision", "recall", "f1")),
         ]

@@ -16,7 +16,7 @@ _CYCLES = 150
 def learn_segmenter(
     rows: SensorFrame, sensors: Sequence[str], column: str | None, period: int | None
 ) -> CycleSegmenter:
-    """By a column of cycle numbers or, without one, from the first sensor and a rough period in steps."""
+    """Learn to cut by a column of cycle numbers or, without one, by the first sensor and a rough period in steps."""
     spans = {name: _span(rows.sensors[name]) for name in sensors}
     if column:
         numbers = rows.held(column)
@@ -28,9 +28,8 @@ def learn_segmenter(
         return CycleSegmenter(length=length, spans=spans, column=column)
     assert period is not None
     signal = _busiest(rows, sensors[0], spans[sensors[0]], period)
-    return CycleSegmenter(
-        length=len(template := _template(signal, _true_period(signal, period))), spans=spans, template=template.tolist()
-    )
+    template = _template(signal, _true_period(signal, period))
+    return CycleSegmenter(length=len(template), spans=spans, template=template.tolist())
 
 
 def _span(values: Floats) -> float:

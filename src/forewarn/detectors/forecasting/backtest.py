@@ -25,7 +25,7 @@ def replay(
     nights: Sequence[int],
     on_night: Callable[[str], None] = lambda date: None,
 ) -> list[ReplayedNight]:
-    """`past` gives the history before a time; nothing else reaches training."""
+    """Replay the nights at some times, in nanoseconds. `past` gives the data before one; training sees no other."""
     labelled = label_rows(model, whole)
     edges = [*(labelled.rows.position(step_of(time, labelled.rows.every)) for time in nights), len(labelled.rows)]
     warnings = {name: np.zeros(len(labelled.rows), bool) for name in STRATEGIES}
@@ -37,28 +37,30 @@ def replay(
         if (gate_result := trainer.check_trainable()) is None:
             challenger = trainer.best(trainer.train_all())
             gate_result = trainer.evaluate_gate(challenger, champions[-1].onnx if champions else None)
-            champions += [challenger.bundle] * (gate_result.decision == "promoted")
+            if gate_result.decision == "promoted":
+                champions.append(challenger.bundle)
         gate_results.append(gate_result)
         for name, champion in zip(STRATEGIES, champions[-1:] + champions[:1], strict=False):
             warnings[name][start:stop] = champion.score(labelled.rows, slice(start, stop)).warning
     counts = {name: count_events(labelled, warning) for name, warning in warnings.items()}
 
-    def by_night(steps: Ints) -> list[int]:
-        return np.bincount(np.searchsorted(nights, steps * labelled.rows.every, "right"), minlength=len(nights) + 1)[
-            1:
-        ].tolist()
+    def count_by_night(steps: Ints) -> list[int]:
+        nights_before = np.searchsorted(nights, steps * labelled.rows.every, "right")
+        return np.bincount(nights_before, minlength=len(nights) + 1)[1:].tolist()
 
-    caught = {name: by_night(labelled.events[each.caught]) for name, each in counts.items()}
-    false = {name: by_night(each.false) for name, each in counts.items()}
+    events = count_by_night(labelled.events)
+    caught = {name: count_by_night(labelled.events[each.caught]) for name, each in counts.items()}
+    false_warnings = {name: count_by_night(each.false_warnings) for name, each in counts.items()}
     return [
         ReplayedNight(
-            nights[night],
-            gate_result.decision,
-            gate_result.reason,
-            events,
-            *({name: each[name][night] for name in each} for each in (caught, false)),
+            time=nights[night],
+            decision=gate_result.decision,
+            reason=gate_result.reason,
+            events=events[night],
+            caught={name: caught[name][night] for name in STRATEGIES},
+            false_warnings={name: false_warnings[name][night] for name in STRATEGIES},
         )
-        for night, (gate_result, events) in enumerate(zip(gate_results, by_night(labelled.events), strict=True))
+        for night, gate_result in enumerate(gate_results)
     ]
 
 

@@ -13,9 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from forewarn.detectors.forecasting import peers
 from forewarn.detectors.forecasting.trainer import ForecastTrainer
 from forewarn.detectors.time_budget import TimeBudget
+from forewarn.evaluation.baselines import persistence_baseline
 from forewarn.labels.dataset import LabelledData
 from forewarn.models import UEDSM, ALDNet
-from forewarn.models.forecasting.aldnet_candidate import filled
+from forewarn.models.forecasting.aldnet_candidate import fill_missing
 from forewarn.models.forecasting.lstm import PAPER, lstm_paper
 from forewarn.reporting.model_card import Table
 from forewarn_edge.features import RowFeatures
@@ -26,7 +27,10 @@ ROWS = 12_000
 
 
 def paper_tables(trainer: ForecastTrainer, budget: TimeBudget, grid: bool) -> Iterator[Table]:
-    train, validation, test = (_sample(trainer, trainer.labelled[part]) for part in vars(trainer.split).values())
+    """The table of samplers by classifiers and, with `grid`, the two sensitivity grids."""
+    last_fold = trainer.split.folds[-1]
+    periods = slice(last_fold.excluded.start), last_fold.block, trainer.split.test
+    train, validation, test = (_sample(trainer, trainer.labelled[period]) for period in periods)
     scaler, seed = StandardScaler().fit(train[0]), trainer.model.detector.seed
     X, y = scaler.transform(train[0]), train[1]
 
@@ -49,7 +53,7 @@ def paper_tables(trainer: ForecastTrainer, budget: TimeBudget, grid: bool) -> It
         ]
         for sampler in ["none", *peers.samplers(seed)]
     ]
-    naive = trainer.baselines["as it is now"]
+    naive = persistence_baseline(trainer.test)
     title = f'Accuracy / F1 on test rows. "As it is now" scores {naive.accuracy:.3f} / {naive.f1:.3f}.'
     yield Table(title=title, header=["sampler", *peers.classifiers(seed)], rows=rows)
     if not grid:
@@ -63,9 +67,10 @@ def paper_tables(trainer: ForecastTrainer, budget: TimeBudget, grid: bool) -> It
         )
 
     def lstm(size: tuple[int, int], dropout: float) -> str:
-        shape = replace(PAPER, layers=size[0], heads=size[1], dropout=dropout)
-        fitted = lstm_paper(trainer.training, shape)
-        return f"{trainer.calibrate_and_export('lstm_paper', fitted, fitted).validation_score:.3f}"
+        config = replace(PAPER, layers=size[0], heads=size[1], dropout=dropout)
+        ensemble = lstm_paper(replace(trainer.training, folds=[last_fold]), config)
+        exporter = replace(trainer.exporter, split=replace(trainer.split, folds=[last_fold]))
+        return f"{exporter.result_of('lstm_paper', ensemble).validation_average_precision:.3f}"
 
     yield _grid(
         "UEDSM + ALDNet: accuracy / F1 on validation rows",
@@ -91,7 +96,7 @@ def _sample(trainer: ForecastTrainer, period: LabelledData) -> tuple[Floats, Int
     odds = np.minimum(1, np.where(period.y == 1, max(share, 500 / np.sum(period.y[period.scored_mask])), share))
     at = np.flatnonzero(period.scored_mask & (random.random(len(odds)) < odds))
     return (
-        filled(RowFeatures(sensors=trainer.selection.kept).matrix(period.rows, at)),
+        fill_missing(RowFeatures(sensors=trainer.selection.kept).matrix(period.rows, at)),
         period.y[at].astype(np.int64),
         1 / odds[at],
     )

@@ -3,19 +3,26 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from forewarn.config import Machine, ModelSpec
+from forewarn.config.candidates import CustomCandidate, candidate_reader, custom_candidates
 from forewarn.config.detectors import Detector
 from forewarn.config.values import ConfigModel, ListOrOne, Span, code_key
+from forewarn_edge.forecasting.trade_off import WarningBudget
 
 MAX_HORIZON = 10_000
-Candidate = Literal["trees", "aldnet", "aldnet_windows", "lstm", "lstm_paper", "blend"]
+THRESHOLD, BLEND = "threshold", "blend"
+"""The candidates that are not `learners`: one reads a single sensor, and the other mixes two learners."""
+BUILT_IN = (THRESHOLD, "aldnet", "trees", "aldnet_windows", "lstm", "lstm_paper", BLEND)
+Candidates = Annotated[list[str | CustomCandidate], candidate_reader(BUILT_IN), Field(min_length=1)]
 
 
 class Correlation(ConfigModel):
+    """The filter that drops a sensor which follows another."""
+
     threshold: float = Field(0.95, gt=0, le=1)
     keep: ListOrOne[str] = []
 
@@ -25,19 +32,30 @@ class Forecaster(Detector):
 
     implementation = "forewarn.detectors.forecasting.kind:Forecasting"
 
-    candidates: ListOrOne[Candidate] = Field(min_length=1)
+    candidates: Candidates
     horizon: Span
     merge_within: Span | None = None
     min_lead: Span = 1
     false_warnings_per_day: float = Field(2, gt=0)
+    false_warning_time: float = Field(0.2, gt=0, le=0.5)
     min_events: int = Field(10, ge=3)
     correlation: Correlation = Correlation()
 
     @model_validator(mode="after")
     def _blendable(self) -> Self:
-        if "blend" in self.candidates and len(set(self.candidates)) < 3:
-            raise ValueError("needs two other `candidates` for `blend` to mix")
+        learners = {str(candidate) for candidate in self.candidates} - {THRESHOLD, BLEND}
+        if BLEND in self.candidates and len(learners) < 2:
+            raise ValueError("needs two other `candidates` for `blend` to mix, besides `threshold`")
         return self
+
+    @property
+    def budget(self) -> WarningBudget:
+        """The most false warning that its models may give."""
+        return WarningBudget(per_day=self.false_warnings_per_day, time_share=self.false_warning_time)
+
+    @property
+    def custom_candidates(self) -> list[CustomCandidate]:
+        return custom_candidates(self.candidates)
 
     def check_against(self, machine: Machine) -> None:
         if machine.steps(self.min_lead) > machine.steps(self.horizon):
@@ -50,6 +68,8 @@ class Forecaster(Detector):
 
 
 class BlowOff(Forecaster):
+    """Warns before a compressor vents air through its blow-off valve."""
+
     kind: Literal["blow_off"]
     bov: str = "BOV"
     igv: str = "IGV"
@@ -57,7 +77,7 @@ class BlowOff(Forecaster):
     power: float | None = Field(None, gt=0)
     """The kilowatts that go to waste while the valve is fully open."""
     horizon: Span = 5
-    candidates: ListOrOne[Candidate] = Field(["aldnet", "trees"], min_length=1)
+    candidates: Candidates = [THRESHOLD, "aldnet", "trees"]
 
     @property
     def sensors(self) -> list[str]:
@@ -65,12 +85,14 @@ class BlowOff(Forecaster):
 
 
 class FaultCodes(Forecaster):
+    """Warns before a machine raises some alarm codes."""
+
     kind: Literal["fault_codes"]
     column: str | None = None
     codes: dict[str, ListOrOne[str]] = Field(min_length=1)
     """For each model, the codes pooled in it. Written as a list: `[2509, {tension: [2557, 2558]}]`."""
     horizon: Span = 10
-    candidates: ListOrOne[Candidate] = Field(["lstm", "trees", "blend"], min_length=1)
+    candidates: Candidates = [THRESHOLD, "lstm", "trees", BLEND]
 
     @field_validator("codes", mode="before")
     @classmethod

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from forewarn.config import Detector
 from forewarn.data.machine_data import MachineData, load_training_period
 from forewarn.data.output import timed_table
-from forewarn.detectors.forecasting.config import ForecastSpec
+from forewarn.detectors.forecasting.config import Forecaster, ForecastSpec
 from forewarn.detectors.forecasting.labelling import label_rows
-from forewarn.detectors.protocol import DetectorKind
+from forewarn.detectors.protocol import DetectorKind, RevisedBundle
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.evaluation.decision import ReplayedNight
 from forewarn.reporting.model_card import Table
@@ -52,6 +53,25 @@ class Forecasting(DetectorKind[ForecastSpec]):
             for start in np.flatnonzero(np.diff(warning, prepend=0) > 0).tolist():
                 columns["sensors"][start] = "; ".join(top_sensors(bundle, rows, first + start))
         return timed_table(rows[first:].times, columns).filter(~np.isnan(scores.probability))
+
+    def revise(self, champion: bytes, trained_with: Detector | None) -> RevisedBundle | None:
+        """A new budget moves the threshold too."""
+        from forewarn.detectors.forecasting.champion import load_forecaster, why_obsolete, with_budget
+
+        revised = super().revise(champion, trained_with)
+        if (bundle := load_forecaster(revised.bundle.onnx if revised else champion)) is None:
+            return revised
+        old, new = bundle.metadata.budget, self.model.detector.budget
+        if old is None and isinstance(trained_with, Forecaster):
+            old = trained_with.budget
+        if old is None or old == new:
+            return revised
+        data = load_training_period(self.snapshot, self.model)
+        if why_obsolete(bundle, self.model, data, silent=()):
+            return revised
+        bundle = with_budget(bundle, label_rows(self.model, data), old, new)
+        change = f"a threshold of {bundle.metadata.threshold:.3g} for today's budget of false warnings"
+        return RevisedBundle(bundle, [*(revised.changes if revised else []), change])
 
     def backtest(self, nights: int, on_night: Callable[[str], None]) -> list[ReplayedNight]:
         from forewarn.detectors.forecasting.backtest import backtest

@@ -8,12 +8,14 @@ from forewarn.data.machine_data import MachineData
 from forewarn.data.readings import LOG, verdicts_on
 from forewarn.data.store.resampling import changes
 from forewarn.detectors.forecasting.config import BlowOff, FaultCodes, ForecastSpec
-from forewarn.labels import blow_off, fault_codes, intervals_of
+from forewarn.labels import Intervals, blow_off, fault_codes, intervals_of
 from forewarn.labels.dataset import LabelledData
+from forewarn.labels.fault_codes import join_intervals, without_late_ends
 from forewarn.labels.maintenance import EXCUSED, OUT_OF_SERVICE, apply_maintenance_log
 
 
 def label_rows(model: ForecastSpec, machine_data: MachineData) -> LabelledData:
+    """The machine's rows, labelled by the detector's rule and then by the maintenance log."""
     return apply_maintenance_log(
         _by_rule(model, machine_data),
         machine_data.logged(OUT_OF_SERVICE),
@@ -27,17 +29,18 @@ def _by_rule(model: ForecastSpec, machine_data: MachineData) -> LabelledData:
     if isinstance(detector, BlowOff):
         igv = machine_data.sensor(detector.igv) if detector.rule == "paper" else None
         return blow_off(machine_data.rows, machine_data.sensor(detector.bov), igv, machine_data.running, **spans)
-    assert isinstance(detector, FaultCodes)
-    codes, label_records = set(map(code_key, model.codes)), machine_data.label_records_in(detector.column)
-    if detector.column:
-        episodes = intervals_of(label_records["time"].to_numpy(), label_records["value"].to_numpy().astype(str), codes)
-    else:
-        episodes = (
-            machine_data.logged(codes, LOG)
-            if "fault" in codes
-            else replace(machine_data, label_records=label_records).logged(codes, LOG)
-        )
-    return fault_codes(machine_data.rows, episodes, machine_data.running, **spans)
+    return fault_codes(machine_data.rows, alarm_intervals(model, machine_data), machine_data.running, **spans)
+
+
+def alarm_intervals(model: ForecastSpec, machine_data: MachineData) -> Intervals:
+    """When the model's codes came and went, from the detector's column or else from the logs."""
+    assert isinstance(model.detector, FaultCodes)
+    codes, records = set(map(code_key, model.codes)), machine_data.label_records_in(model.detector.column)
+    if model.detector.column:
+        return intervals_of(records["time"].to_numpy(), records["value"].to_numpy().astype(str), codes)
+    # Of the maintenance log's kinds, only `fault` can be a code.
+    logs = machine_data if "fault" in codes else replace(machine_data, label_records=records)
+    return join_intervals([without_late_ends(logs.logged([code], LOG)) for code in sorted(codes)])
 
 
 def code_counts(model: ForecastSpec, machine_data: MachineData) -> Counter[str]:

@@ -1,14 +1,18 @@
-"""What the registry keeps of a trained forecaster, besides its bundle: metrics, charts, tables and a card."""
+"""What the registry keeps of a trained forecaster, besides its bundle: metrics, charts, tables and its model card."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
+from forewarn.detectors.forecasting.config import FaultCodes
 from forewarn.detectors.forecasting.labelling import code_counts
-from forewarn.detectors.forecasting.trainer import ForecastResult, ForecastTrainer
+from forewarn.detectors.forecasting.results import ForecastResult
+from forewarn.detectors.forecasting.trainer import ForecastTrainer
+from forewarn.evaluation.baselines import persistence_baseline
 from forewarn.evaluation.forecasts import by_step_ahead, error_by_uncertainty
 from forewarn.evaluation.ranking import precision_recall
+from forewarn.evaluation.threshold import position_of
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.reporting import model_charts
 from forewarn.reporting.model_card import ModelCard, Table, Timeline, render_model_card
@@ -18,46 +22,57 @@ from forewarn_edge.features import RowFeatures
 from forewarn_edge.forecasting.attribution import top_sensors
 
 _SLICES = 500
+_ROUND_BUDGETS = (0.1, 0.5, 1, 2, 5, 10)
 
 
 def draft(
     trainer: ForecastTrainer, trained: ForecastResult, candidates: list[ForecastResult], is_challenger: bool
 ) -> ModelVersionDraft:
+    """One candidate as the registry keeps it. The challenger gets the fuller report."""
     model, metadata = trainer.model, trained.bundle.metadata
-    what = f"code {' or '.join(model.codes)}" if model.codes else "a blow-off"
+    event = f"code {' or '.join(model.codes)}" if isinstance(model.detector, FaultCodes) else "a blow-off"
+    purpose = f"It warns of {event} up to {format_duration(metadata.horizon * metadata.input_schema.every)} ahead"
+    if len(metadata.inputs.sensors) == 1:
+        purpose += f", from {metadata.inputs.sensors[0]} alone"
     model_card = ModelCard(
         candidate=trained.name,
-        purpose=f"It warns of {what} up to {format_duration(metadata.horizon * metadata.input_schema.every)} ahead.",
+        purpose=f"{purpose}.",
         result=str(trained.metrics),
         tables=[_periods(trainer), _candidates(candidates)],
     )
     plots = {"precision_recall": _precision_recall(trainer, trained)}
     if is_challenger:
         model_card.tables += [
+            _trade_off(trained),
             _warnings(trainer, trained),
             _steps_ahead(trainer, trained),
             _dropped(trainer),
             _codes(trainer),
         ]
         model_card.timeline = _timeline(trainer, trained)
+        curves = {each.name: each.trade_off for each in [trainer.threshold_baseline, *candidates]}
+        chosen = position_of(trained.trade_off, metadata.threshold)
         plots |= {
+            "trade_off": (model_charts.trade_off, curves, trained.name, chosen, model.detector.budget.per_day),
             "uncertainty": (model_charts.uncertainty, error_by_uncertainty(trainer.test, trained.scores)),
             "importance": (model_charts.importance, _importance(trainer)),
             "correlation": (model_charts.matrix, "Correlation", trainer.selection.kept, trainer.selection.correlation),
         }
-        plots |= {"loss": (model_charts.losses, trained.fitted.losses)} if trained.fitted.losses else {}
-    naive = trainer.baselines["as it is now"]
+        if trained.losses:
+            plots["loss"] = (model_charts.losses, trained.losses)
+    naive = persistence_baseline(trainer.test)
     return ModelVersionDraft(
         trained.name,
         trained.bundle.onnx,
         {
-            **trained.fitted.parameters,
+            **trained.parameters,
             "horizon": metadata.horizon,
             "threshold": metadata.threshold,
             "sensors": metadata.inputs.sensors,
         },
         {
-            "validation_average_precision": trained.validation_score,
+            "validation_average_precision": trained.validation_average_precision,
+            "validation_net_caught": trained.validation_net_caught,
             **{f"test_{name}": value for name, value in trained.metrics.metrics.items()},
             "test_mean_uncertainty": float(np.nanmean(trained.scores.uncertainty)),
             "as_it_is_now_f1": naive.f1,
@@ -68,41 +83,61 @@ def draft(
 
 
 def _precision_recall(trainer: ForecastTrainer, trained: ForecastResult) -> tuple[Any, ...]:
-    y = trainer.test.y[trainer.test.outside_event] == 1
-    return (
-        model_charts.precision_recall,
-        *precision_recall(y, trained.scores.probability[trainer.test.outside_event]),
-        y.mean(),
-    )
+    outside = trainer.test.outside_event
+    y = trainer.test.y[outside] == 1
+    return model_charts.precision_recall, *precision_recall(y, trained.scores.probability[outside]), y.mean()
 
 
 def _periods(trainer: ForecastTrainer) -> Table:
-    rows = []
-    for name, part in vars(trainer.split).items():
+    split, rows = trainer.split, []
+    blocks = {f"block {number}": fold.block for number, fold in enumerate(split.folds, start=1)}
+    for name, part in {"train": split.train, **blocks, "test": split.test}.items():
         labelled = trainer.labelled[part]
-        first, last = (
-            local(int(step) * labelled.rows.every, trainer.model.zone) for step in labelled.rows.steps[[0, -1]]
-        )
-        rows.append([name, first, last, f"{labelled.scored_mask.sum():,}", str(len(labelled.events))])
-    return Table(title="Data", header=["period", "from", "to", "rows", "events"], rows=rows, on_card=True)
+        ends = [local(int(step) * labelled.rows.every, trainer.model.zone) for step in labelled.rows.steps[[0, -1]]]
+        rows.append([name, *ends, f"{labelled.scored_mask.sum():,}", str(len(labelled.events))])
+    title = "Data (each block is scored by the member that did not learn it)"
+    return Table(title=title, header=["period", "from", "to", "rows", "events"], rows=rows, on_card=True)
 
 
 def _candidates(candidates: list[ForecastResult]) -> Table:
-    header = ["candidate", "validation AP", "test AP", "accuracy", "F1", "caught", "false a day"]
+    def row(trained: ForecastResult) -> list[str]:
+        test = trained.metrics
+        validation = trained.validation_average_precision, trained.validation_net_caught
+        scores = [f"{score:.3f}" for score in (*validation, test.average_precision, test.accuracy, test.f1)]
+        return [trained.name, *scores, f"{test.caught} of {test.events}", f"{test.false_per_day:.1f}"]
+
+    header = [
+        "candidate",
+        "validation AP",
+        "validation net caught",
+        "test AP",
+        "accuracy",
+        "F1",
+        "caught",
+        "false a day",
+    ]
+    rows = [row(each) for each in candidates]
+    return Table(title="Candidates (chosen by validation alone)", header=header, rows=rows, on_card=True)
+
+
+def _trade_off(trained: ForecastResult) -> Table:
+    """The chosen threshold, and the loosest that would keep to each of some round budgets."""
+    curve = trained.trade_off
+    chosen = position_of(curve, trained.bundle.metadata.threshold)
+    per_day = np.array(curve.false_warnings) / curve.running_days
+    at_most = np.maximum.accumulate(per_day[::-1])[::-1]
+    places = {chosen, *(int(np.argmax(at_most <= budget)) for budget in _ROUND_BUDGETS)}
     rows = [
         [
-            each.name,
-            *(
-                f"{score:.3f}"
-                for score in (each.validation_score, metrics.average_precision, metrics.accuracy, metrics.f1)
-            ),
-            f"{metrics.caught} of {metrics.events}",
-            f"{metrics.false_per_day:.1f}",
+            f"{curve.thresholds[place]:.3g}{' (chosen)' if place == chosen else ''}",
+            f"{curve.caught[place] / curve.events:.0%}",
+            f"{per_day[place]:.2f}",
+            f"{curve.time_share[place]:.1%}",
         ]
-        for each in candidates
-        for metrics in [each.metrics]
+        for place in sorted(places, reverse=True)
     ]
-    return Table(title="Candidates (chosen by validation alone)", header=header, rows=rows, on_card=True)
+    header = ["threshold", "events caught", "false a day", "time in false warning"]
+    return Table(title="The trade-off, on validation rows", header=header, rows=rows)
 
 
 def _warnings(trainer: ForecastTrainer, trained: ForecastResult) -> Table:
@@ -125,7 +160,7 @@ def _warnings(trainer: ForecastTrainer, trained: ForecastResult) -> Table:
 
 def _steps_ahead(trainer: ForecastTrainer, trained: ForecastResult) -> Table:
     scores = ["accuracy", "precision", "recall", "auroc"]
-    steps = by_step_ahead(trainer.test, trained.scores, trained.fitted.leads)
+    steps = by_step_ahead(trainer.test, trained.scores, trained.bundle.metadata.leads)
     rows = [[f"t+{step['step']}", *(f"{step[score]:.3f}" for score in scores)] for step in steps]
     return Table(title="By step ahead, on test rows", header=["step", *scores], rows=rows)
 

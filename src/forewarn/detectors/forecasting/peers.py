@@ -17,6 +17,7 @@ from forewarn.models.uedsm import UEDSM
 
 
 def classifiers(seed: int) -> dict[str, Any]:
+    """Unfitted classifiers, by their names in the table."""
     return {
         "ALDNet": ALDNet(random_state=seed),
         "SVM": SVC(),
@@ -29,6 +30,7 @@ def classifiers(seed: int) -> dict[str, Any]:
 
 
 def samplers(seed: int) -> dict[str, Any]:
+    """Samplers, by their names in the table."""
     seeded = (UEDSM, ClusterCentroids, SMOTETomek, ADASYN, KMeansSMOTE, BorderlineSMOTE)
     made = [*(sampler(random_state=seed) for sampler in seeded), NearMiss(), TomekLinks()]
     return {type(sampler).__name__: sampler for sampler in made}

@@ -1,61 +1,55 @@
 """Training and judging a forecaster: the kinds `blow_off` and `fault_codes`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from forewarn.config.candidates import CandidateError
 from forewarn.data.machine_data import MachineData
-from forewarn.detectors.forecasting.config import ForecastSpec
-from forewarn.detectors.forecasting.labelling import code_counts, label_rows
-from forewarn.detectors.forecasting.monitoring import add_last_day_metrics, air_blown_off
+from forewarn.detectors.forecasting.champion import first_unseen_row, load_forecaster, why_obsolete
+from forewarn.detectors.forecasting.config import BLEND, THRESHOLD, ForecastSpec
+from forewarn.detectors.forecasting.labelling import label_rows
+from forewarn.detectors.forecasting.monitoring import add_last_day_metrics, air_blown_off, recent_warnings
+from forewarn.detectors.forecasting.readiness import why_too_few_events
+from forewarn.detectors.forecasting.results import Exporter, ForecastResult
+from forewarn.detectors.protocol import Trainer
 from forewarn.evaluation import gate
-from forewarn.evaluation.baselines import ThresholdBaseline, best_sensor, leaks_label, persistence_baseline
-from forewarn.evaluation.decision import GateResult
-from forewarn.evaluation.events import threshold_for
-from forewarn.evaluation.forecasts import forecast_metrics, validation_score
+from forewarn.evaluation.baselines import PERSISTENCE, persistence_baseline
+from forewarn.evaluation.decision import BROKEN_CANDIDATES, LOST_SKILL, GateResult
+from forewarn.evaluation.forecasts import forecast_metrics
+from forewarn.evaluation.leakage import leaking_sensor
 from forewarn.evaluation.metrics import ForecastMetrics
+from forewarn.evaluation.skill import Skill, is_useful, skill_of
 from forewarn.evaluation.split import Split, split_by_time
-from forewarn.export.bundle import input_schema_of, with_self_test
-from forewarn.features.selection import Selection, select_sensors
-from forewarn.features.windows import longest_window
+from forewarn.evaluation.trade_off import trade_off
+from forewarn.export.bundle import input_schema_of
+from forewarn.features.selection import Selection, select_sensors, silent_sensors
+from forewarn.features.windows import window_features
 from forewarn.labels.dataset import LabelledData
-from forewarn.models.forecasting.blend import blend
-from forewarn.models.forecasting.calibration import Calibration, export
-from forewarn.models.forecasting.candidates import STOPPED_EARLY, candidate, simplest_first
-from forewarn.models.forecasting.protocol import ModelGraph, TrainingData
+from forewarn.models.forecasting import one_sensor
+from forewarn.models.forecasting.candidates import learners, longest_window
+from forewarn.models.forecasting.protocol import TrainingData
 from forewarn.registry.draft import ModelVersionDraft
-from forewarn.times import DAY, to_datetime, to_timestamp_ns
-from forewarn_edge.forecasting.bundle import ForecastBundle, ForecastMetadata, Scores
-from forewarn_edge.kinds import load_bundle
+from forewarn_edge.features import RowFeatures
+from forewarn_edge.forecasting.bundle import ForecastBundle, ForecastMetadata
+from forewarn_edge.forecasting.warning_policy import warn
 
 TIE = 0.01
-"""Candidates this close on validation are tied, and the simpler one wins."""
-MIN_EVENTS_TO_RANK = 15
-SELF_TEST_ROWS = 32
+"""Candidates whose validation scores are this close are tied, and the simpler one wins."""
 
 
 @dataclass(frozen=True)
-class ForecastResult:
-    name: str
-    fitted: ModelGraph
-    validation_model: ForecastBundle
-    """The fit that validation judged."""
-    bundle: ForecastBundle
-    validation_score: float
-    scores: Scores
-    metrics: ForecastMetrics
-    """Like the scores, of the exported bundle on the test rows."""
+class ForecastTrainer(Trainer[ForecastResult]):
+    """One night's training of one forecaster."""
 
-
-@dataclass(frozen=True)
-class ForecastTrainer:
     model: ForecastSpec
     machine_data: MachineData
     faulty: Collection[str] = ()
-    """Sensors known to be broken, which no new model should lean on."""
-    labels_hash = ""
+    """Sensors known to be broken, which no new model should read."""
+    failures: list[str] = field(default_factory=list, init=False)
+    """Why some of the user's own candidates could not be trained."""
 
     @cached_property
     def labelled(self) -> LabelledData:
@@ -63,142 +57,122 @@ class ForecastTrainer:
 
     @cached_property
     def split(self) -> Split:
-        return split_by_time(self.labelled, longest_window(self.model.horizon))
-
-    @cached_property
-    def validation(self) -> LabelledData:
-        return self.labelled[self.split.validation]
+        return split_by_time(self.labelled, longest_window(self.model.detector.candidates, self.model.horizon))
 
     @cached_property
     def test(self) -> LabelledData:
         return self.labelled[self.split.test]
 
     @cached_property
+    def unseen(self) -> LabelledData:
+        """The validation and test rows."""
+        return self.labelled[self.split.unseen]
+
+    @cached_property
+    def silent(self) -> list[str]:
+        """The sensors that have stopped reporting, other than those that the labels need."""
+        needed = map(self.model.machine.spelled, self.model.detector.sensors)
+        return sorted(set(silent_sensors(self.labelled.rows, self.labelled.running)) - set(needed))
+
+    @cached_property
     def selection(self) -> Selection:
         detector, spelled = self.model.detector, self.model.machine.spelled
         keep = [spelled(name) for name in [*detector.sensors, *detector.correlation.keep]]
         for name in keep:
-            self.machine_data.sensor(name)
+            self.machine_data.sensor(name)  # says so if there is none
+        keep = [name for name in keep if name not in self.silent]
+        broken = dict.fromkeys(self.silent, "has stopped reporting") | dict.fromkeys(self.faulty, "is faulty")
         train = np.flatnonzero(self.labelled.scored_mask[self.split.train])
-        return select_sensors(self.labelled.rows, train, detector.correlation.threshold, keep, self.faulty)
+        return select_sensors(self.labelled.rows, train, detector.correlation.threshold, keep, broken)
 
     @cached_property
     def training(self) -> TrainingData:
-        seen = self.labelled[: self.split.validation.stop]
-        return TrainingData(
-            seen, self.split.train, self.split.validation, self.selection.kept, self.model.detector.seed
-        )
+        train = self.labelled[self.split.train]
+        return TrainingData(train, self.split.folds, self.selection.kept, self.model.detector.seed)
 
     @cached_property
-    def refit_training(self) -> TrainingData:
-        return replace(self.training, train=slice(0, self.split.validation.stop))
+    def exporter(self) -> Exporter:
+        rows = self.labelled.rows
+        metadata = ForecastMetadata(
+            model=self.model.name,
+            candidate="",
+            input_schema=input_schema_of(self.model),
+            running_when=self.machine_data.running_when,
+            inputs=RowFeatures(sensors=self.selection.kept),
+            horizon=self.model.horizon,
+            learned_until_ns=int(rows.steps[self.split.test.start - 1]) * rows.every,
+            typical=self.selection.typical,
+        )
+        return Exporter(self.labelled, self.split, self.model.detector.budget, metadata)
 
-    @property
-    def events_are_few(self) -> bool:
-        """Then validation is a rolling-origin fold: its events are too many to be left unlearned."""
-        return len(self.validation.events) >= len(self.labelled[self.split.train].events) / 6
+    @cached_property
+    def threshold_baseline(self) -> ForecastResult:
+        """The candidate `threshold`. It is a baseline too, so it is trained even if it is not listed."""
+        return self.exporter.result_of(THRESHOLD, one_sensor.threshold(self.training))
 
     def check_trainable(self) -> GateResult | None:
-        events, needed = len(self.labelled.events), self.model.detector.min_events
-        if events < needed:
-            reason = f"There {'is 1 event' if events == 1 else f'are {events} events'}, and {needed} are needed."
-            return GateResult(decision="too_few_events", reason=reason + self._outlook(events, needed))
-        for name in ("train", "validation", "test"):
-            period = self.labelled[getattr(self.split, name)]
-            if min(np.count_nonzero(period.y[period.scored_mask] == label) for label in (0, 1)) < 2:
-                reason = f"There are {events} events, but so bunched in time that none is left for the {name} period."
-                return GateResult(decision="too_few_events", reason=reason)
+        events = len(self.labelled.events)
+        if events < self.model.detector.min_events:
+            return GateResult(
+                decision="too_few_events", reason=why_too_few_events(self.model, self.machine_data, self.labelled)
+            )
+        if not self.split.folds or not self.test.outside_event.any():
+            reason = f"There are {events} events, but so bunched in time that none can be held out to test on."
+            return GateResult(decision="too_few_events", reason=reason)
         if not self.selection.kept:
             return GateResult(decision="no_skill", reason="Every sensor is empty, constant or a counter.")
         return None
 
+    def check_candidates(self) -> None:
+        for candidate in self.model.detector.custom_candidates:
+            from forewarn.models.custom import try_custom  # scikit-learn is slow to import
+
+            sensors = list(self.labelled.rows.sensors) if self.check_trainable() else self.selection.kept
+            try_custom(candidate, len(window_features(sensors, self.model.horizon).names), classes=2)
+
+    def doubt_about_data(self) -> str | None:
+        if sensor := leaking_sensor(self.labelled, self.selection.kept):
+            return (
+                f"`{sensor}` alone gives the answer away, so it was probably written after the fact. "
+                "Add it to `ignore`. If it really is known beforehand, run `forewarn promote`."
+            )
+        return None
+
     def train_all(self) -> list[ForecastResult]:
-        names, trained = list(self.model.detector.candidates), []
-        for name in simplest_first(names):
-            first = candidate(name)(self.training)
-            again = self.events_are_few and name not in STOPPED_EARLY
-            trained.append(
-                self.calibrate_and_export(name, first, candidate(name)(self.refit_training) if again else first)
-            )
-        if "blend" in names:
-            two = sorted(trained, key=lambda each: -each.validation_score)[:2]
-            trained.append(
-                self.calibrate_and_export(
-                    "blend", blend([each.validation_model for each in two]), blend([each.bundle for each in two])
-                )
-            )
+        candidates, trained = self.model.detector.candidates, []
+        self.failures.clear()
+        for name, learn in learners(candidates).items():
+            try:
+                trained.append(self.exporter.result_of(name, learn(self.training)))
+            except CandidateError as error:
+                self.failures.append(str(error))
+        if BLEND in candidates and len(trained) >= 2:
+            best_two = sorted(trained, key=lambda each: -each.validation_score)[:2]
+            trained.append(self.exporter.blend_of(BLEND, best_two))
+        if THRESHOLD in candidates:
+            trained.append(self.threshold_baseline)
+        if not trained:
+            raise CandidateError(" ".join(self.failures))
         return trained
 
-    def calibrate_and_export(self, name: str, validation_model: ModelGraph, final: ModelGraph) -> ForecastResult:
-        """Calibrate and set the threshold with a fit that has not seen validation; score the final bundle on test."""
-        rows, validation = self.labelled.rows, self.validation
-        metadata = self._metadata(name, validation_model)
-        raw = (
-            ForecastBundle(export(validation_model, Calibration(), metadata))
-            .score(rows, self.split.validation)
-            .probability
-        )
-        calibration = Calibration.fit(raw[validation.scored_mask], validation.y[validation.scored_mask])
-        threshold = threshold_for(validation, calibration(raw), self.model.detector.false_warnings_per_day)
-        bundle = ForecastBundle(
-            export(final, calibration, self._metadata(name, final).model_copy(update={"threshold": threshold}))
-        )
-        last = rows[: np.flatnonzero(self.labelled.running)[-1] + 1][-SELF_TEST_ROWS:]
-        bundle = with_self_test(bundle, last.steps, {sensor: last.sensors[sensor] for sensor in bundle.sensors})
-        scores = bundle.score(rows, self.split.test)
-        metrics = forecast_metrics(self.test, scores.probability, scores.warning)
-        return ForecastResult(
-            name,
-            final,
-            ForecastBundle(export(validation_model, calibration, metadata)),
-            bundle,
-            validation_score(validation, raw),
-            scores,
-            metrics,
-        )
-
     def best(self, trained: list[ForecastResult]) -> ForecastResult:
-        """The best on validation. A handful of events cannot tell near rivals apart, and then the blend is safest."""
         top = max(each.validation_score for each in trained)
-        if (
-            trained[-1].name == "blend"
-            and len(self.validation.events) < MIN_EVENTS_TO_RANK
-            and trained[-1].validation_score >= 2 / 3 * top
-        ):
-            return trained[-1]
-        return next(each for each in trained if each.validation_score >= top - TIE)
+        tied = [each for each in trained if each.validation_score >= top - TIE]
+        return min(tied, key=lambda each: each.name != THRESHOLD)  # the others are in order already
 
     def evaluate_gate(self, challenger: ForecastResult, onnx: bytes | None) -> GateResult:
-        champion = _forecaster(onnx)
-        budget, naive = self.model.detector.false_warnings_per_day, self.baselines["as it is now"]
-        if champion is None or self._obsolete(champion):
-            gate_result = gate.first_champion(challenger.metrics, naive, budget)
-            gate_result.metrics = {"challenger": challenger.metrics, **self.baselines}
-            if champion is not None:
-                gate_result.notes.append(f"The champion can no longer be scored: {self._obsolete(champion)}.")
-                gate_result.alerts = gate_result.notes[-1:] * (gate_result.decision != "promoted")
-        else:
-            gate_result = self._contest(challenger, champion)
-        if leaks_label(self.threshold_baseline, self.training.labelled):
-            gate_result.decision = "held"
-            gate_result.reason = (
-                f"`{self.threshold_baseline.sensor}` alone gives the answer away, "
-                "so it was probably written after the fact. Add it to `ignore`. "
-                "If it really is known beforehand, run `forewarn promote`."
-            )
+        gate_result = self._judge_alone(challenger)
+        if champion := load_forecaster(onnx):
+            if reason := why_obsolete(champion, self.model, self.machine_data, self.silent):
+                note = f"The champion can no longer be scored: {reason}."
+                gate_result.notes.append(note)
+                gate_result.set_alert(LOST_SKILL, "" if gate_result.decision == "promoted" else note)
+            else:
+                gate_result = self._compare(challenger, champion, is_eligible=gate_result.decision == "promoted")
+        if doubt := self.doubt_about_data():
+            gate_result.decision, gate_result.reason = "held", doubt
+        gate_result.set_alert(BROKEN_CANDIDATES, " ".join(self.failures))
         return gate_result
-
-    @cached_property
-    def threshold_baseline(self) -> ThresholdBaseline:
-        return best_sensor(self.validation, self.selection.kept)
-
-    @cached_property
-    def baselines(self) -> dict[str, ForecastMetrics]:
-        best = self.threshold_baseline.metrics(self.validation, self.test, self.model.detector.false_warnings_per_day)
-        return {
-            "as it is now": persistence_baseline(self.test),
-            f"a threshold on {self.threshold_baseline.sensor}": best,
-        }
 
     def draft(
         self, candidate: ForecastResult, candidates: list[ForecastResult], is_challenger: bool
@@ -208,63 +182,52 @@ class ForecastTrainer:
         return draft(self, candidate, candidates, is_challenger)
 
     def add_notes(self, gate_result: GateResult, onnx: bytes | None) -> None:
-        if (champion := _forecaster(onnx)) and not self._obsolete(champion):
-            add_last_day_metrics(gate_result, self.labelled, champion)
+        champion = load_forecaster(onnx)
+        if champion and not why_obsolete(champion, self.model, self.machine_data, self.silent):
+            gate_result.warnings = recent_warnings(self.labelled, champion)
+            if gate_result.against is not None:  # a first champion has not run yet
+                add_last_day_metrics(gate_result, self.labelled, champion)
         gate_result.notes += air_blown_off(self.model, self.machine_data)
 
-    def _contest(self, challenger: ForecastResult, champion: ForecastBundle) -> GateResult:
+    def unseen_metrics(self, trained: ForecastResult) -> ForecastMetrics:
+        """A candidate's metrics on the validation and test rows together, at its own threshold."""
+        probability, threshold = trained.unseen_probability, trained.bundle.metadata.threshold
+        warning = warn(self.unseen.rows, probability, threshold, self.model.horizon)
+        return forecast_metrics(self.unseen, probability, warning)
+
+    def _judge_alone(self, challenger: ForecastResult) -> GateResult:
+        """The result as if there were no champion."""
+        metrics, naive = self.unseen_metrics(challenger), persistence_baseline(self.unseen)
+        simple, curve = (
+            self.unseen_metrics(self.threshold_baseline),
+            trade_off(self.unseen, challenger.unseen_probability),
+        )
+        skill = skill_of(curve, metrics, self.model.detector.budget)
+        gate_result = gate.first_champion(skill, metrics, challenger.metrics)
+        if skill is not Skill.NONE and naive.caught and metrics.caught <= naive.caught:
+            gate_result.decision = "no_skill"
+            gate_result.reason = f'The challenger {metrics}, which is no better than "{PERSISTENCE}".'
+        gate_result.metrics = {"challenger": metrics, PERSISTENCE: naive, self._baseline_name: simple}
+        if gate_result.decision != "promoted" and is_useful(simple) and THRESHOLD not in self.model.detector.candidates:
+            gate_result.notes.append(
+                f"{self._baseline_name.replace('a', 'A', 1)} {simple}. Add `{THRESHOLD}` to `candidates`."
+            )
+        return gate_result
+
+    def _compare(self, challenger: ForecastResult, champion: ForecastBundle, *, is_eligible: bool) -> GateResult:
         rows, test = self.labelled.rows, self.split.test
-        unseen = champion.metadata.learned_until // rows.every + longest_window(self.model.horizon) + self.model.horizon
-        part = slice(max(test.start, rows.position(unseen)), test.stop)
-        labelled = self.labelled[part]
+        shared = slice(max(test.start, first_unseen_row(champion, rows)), test.stop)
+        labelled = self.labelled[shared]
         if len(labelled.events) < 2:
             reason = "Too few events are new to both the challenger and the champion to compare them."
             return GateResult(decision="kept", reason=reason, metrics={"challenger": challenger.metrics})
-        scores = challenger.scores[part.start - test.start :]
-        budget = self.model.detector.false_warnings_per_day
-        gate_result = gate.compare_with_champion(
-            labelled, scores, champion.score(rows, part), persistence_baseline(labelled), budget
-        )
-        gate_result.metrics |= self.baselines if part == test else {}
+        scores = challenger.scores[shared.start - test.start :], champion.score(rows, shared)
+        gate_result = gate.compare_with_champion(labelled, *scores, self.model.detector.budget, is_eligible=is_eligible)
+        simple = self.threshold_baseline.scores[shared.start - test.start :]
+        gate_result.metrics[PERSISTENCE] = persistence_baseline(labelled)
+        gate_result.metrics[self._baseline_name] = forecast_metrics(labelled, simple.probability, simple.warning)
         return gate_result
 
-    def _obsolete(self, champion: ForecastBundle) -> str | None:
-        metadata, machine = champion.metadata, self.model.machine
-        now = machine.step, self.model.horizon, self.machine_data.running_when
-        if (metadata.input_schema.every, metadata.horizon, metadata.running_when) != now:
-            return "`every`, `horizon` or `running_when` has changed"
-        if machine.learn_since and metadata.learned_until < to_timestamp_ns(machine.learn_since, self.model.zone):
-            return "it is from before `learn_since`"
-        sensors = self.labelled.rows[self.split.test].sensors
-        gone = [name for name in champion.sensors if name not in sensors or np.isnan(sensors[name]).all()]
-        return f"`{gone[0]}` is gone" if gone else None
-
-    def _metadata(self, name: str, fitted: ModelGraph) -> ForecastMetadata:
-        rows = self.labelled.rows
-        return ForecastMetadata(
-            model=self.model.name,
-            candidate=name,
-            input_schema=input_schema_of(self.model),
-            running_when=self.machine_data.running_when,
-            inputs=fitted.inputs,
-            horizon=self.model.horizon,
-            leads=fitted.leads,
-            learned_until=int(self.validation.rows.steps[-1]) * rows.every,
-            typical=self.selection.typical,
-        )
-
-    def _outlook(self, events: int, needed: int) -> str:
-        if unseen := len(self.labelled.onsets) - events:
-            return f" Another {unseen} came when it was not running, or after rows that lack a label."
-        if events == 0 and (seen := code_counts(self.model, self.machine_data).most_common(5)):
-            return f" The commonest codes are {', '.join(f'`{code}` ({count})' for code, count in seen)}."
-        if events < 2:
-            return ""
-        first, last = (int(step) * self.labelled.rows.every for step in self.labelled.rows.steps[[0, -1]])
-        ready = last + min((last - first) * (needed - events) // events, 3650 * DAY)
-        return f" At this rate it may be ready by {to_datetime(ready).astimezone(self.model.zone):%Y-%m-%d}."
-
-
-def _forecaster(onnx: bytes | None) -> ForecastBundle | None:
-    bundle = load_bundle(onnx) if onnx else None
-    return bundle if isinstance(bundle, ForecastBundle) else None
+    @property
+    def _baseline_name(self) -> str:
+        return f"a threshold on {self.threshold_baseline.bundle.metadata.inputs.sensors[0]}"

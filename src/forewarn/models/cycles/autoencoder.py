@@ -1,6 +1,6 @@
 """The cylinder paper's recipe: unit norm, a stacked auto-encoder trained layer by layer, then a classifier."""
 
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +12,9 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from torch import Tensor, nn
 
+from forewarn.export.converters import class_logits, sklearn_to_onnx
 from forewarn.export.onnx_builder import Graph
-from forewarn.models.optimiser import Adam
+from forewarn.models.optimiser import Optimiser
 from forewarn.models.seeding import seeded
 from forewarn_edge.cycles.segmentation import POINTS
 from forewarn_edge.grid import Floats, Ints
@@ -23,6 +24,7 @@ STEPS, BATCH, RATE = 400, 128, 0.004
 
 
 def paper_classifiers() -> dict[str, Any]:
+    """The classifiers that the paper puts after its auto-encoder, unfitted, by name."""
     return {
         "SVM": SVC(C=10, gamma=0.1, break_ties=True),
         "KNN": KNeighborsClassifier(3),
@@ -31,7 +33,10 @@ def paper_classifiers() -> dict[str, Any]:
 
 
 class StackedAutoEncoder:
-    """Cycles of unit norm differ little, so each layer's input is centred and scaled: it then learns in seconds."""
+    """Reduces a cycle to ten features.
+
+    Cycles of unit norm differ little, so each layer's input is centred and scaled. It then learns in seconds.
+    """
 
     def __init__(self, seed: int = 0) -> None:
         self._seed = seed
@@ -58,12 +63,14 @@ class StackedAutoEncoder:
         return (x.numpy() - self._code[0]) / self._code[1]
 
     def reconstruct(self, curves: Floats) -> Floats:
+        """The cycles as they are rebuilt from their ten features."""
         x = torch.from_numpy(self.encode(curves) * self._code[1] + self._code[0])
         for centre, scale, _, decoder in reversed(self._layers):
             x = decoder(x) * scale + centre
         return x.numpy() * np.linalg.norm(curves, axis=1, keepdims=True)
 
     def to_onnx(self, graph: Graph) -> str:
+        """Add `encode` to a graph."""
         x = graph.Div(graph.inputs, graph.Max(graph.ReduceL2(graph.inputs, [1]), 1e-12))
         for centre, scale, encoder, _ in self._layers:
             x = graph.Relu(
@@ -73,6 +80,8 @@ class StackedAutoEncoder:
 
 
 class AutoEncoderSVM:
+    """The candidate `sae_svm`: an SVM on the features of a `StackedAutoEncoder`."""
+
     def __init__(self, seed: int = 0) -> None:
         self.encoder, self.svm = StackedAutoEncoder(seed), paper_classifiers()["SVM"]
         self.parameters = {"sizes": SIZES, "steps_per_layer": STEPS, "C": self.svm.C, "gamma": self.svm.gamma}
@@ -85,25 +94,17 @@ class AutoEncoderSVM:
         return self.svm.predict(self.encoder.encode(curves))
 
     def to_onnx(self, graph: Graph) -> str:
-        """As scikit-learn's: each class's one-against-one votes, with their margins to break ties."""
-        svm = self.svm
-        offsets = graph.Sub(graph.Unsqueeze(self.encoder.to_onnx(graph), [1]), svm.support_vectors_)
-        kernel = graph.Exp(graph.Mul(graph.ReduceSumSquare(offsets, [2], keepdims=0), -svm.gamma))
-        owners = np.repeat(svm.classes_, svm.n_support_)
-        pairs = list(combinations(svm.classes_, 2))
-        weight = np.array([svm.dual_coef_[j - 1] * (owners == i) + svm.dual_coef_[i] * (owners == j) for i, j in pairs])
-        sign = -1 if len(pairs) == 1 else 1  # scikit-learn turns the two-class margin round
-        margins = graph.linear(kernel, sign * weight, sign * svm.intercept_)
-        sides = np.array([(svm.classes_ == i) * 1.0 - (svm.classes_ == j) for i, j in pairs])
-        votes, total = graph.MatMul(graph.Sign(margins), sides / 2), graph.MatMul(margins, sides)
-        return graph.Add(votes, graph.Div(graph.Softsign(total), 3.0))
+        """Add itself to a graph. Returns the SVM's decision function."""
+        svm = sklearn_to_onnx(self.svm, SIZES[-1])
+        return class_logits(graph, svm, self.encoder.to_onnx(graph), len(self.svm.classes_))
 
 
 def _train(encoder: nn.Linear, decoder: nn.Linear, x: Tensor) -> list[float]:
     nn.init.constant_(encoder.bias, 1)  # or some of the last ten units die
-    adam, losses = Adam([*encoder.parameters(), *decoder.parameters()], RATE, STEPS), []
+    optimiser, losses = Optimiser([*encoder.parameters(), *decoder.parameters()], RATE, STEPS), []
     for rows in torch.randint(len(x), (STEPS, BATCH)):
         batch = x.index_select(0, rows)
-        adam.descend(loss := nn.functional.mse_loss(decoder(encoder(batch).relu()), batch))
+        loss = nn.functional.mse_loss(decoder(encoder(batch).relu()), batch)
+        optimiser.step(loss)
         losses.append(loss.item())
     return np.mean(np.reshape(losses, (40, -1)), axis=1).tolist()

@@ -1,77 +1,59 @@
-"""The candidates that classify cycles, and how one becomes a bundle."""
+"""The candidates that classify cycles."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Protocol, Self
 
-import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
-
+from forewarn.config.candidates import CustomCandidate, custom_candidates
 from forewarn.export.onnx_builder import Graph
-from forewarn.models.cycles.novelty import NoveltyDetector
-from forewarn.models.cycles.piecewise_lda import PiecesLDA
-from forewarn_edge.cycles.bundle import CycleMetadata
-from forewarn_edge.cycles.segmentation import POINTS
+from forewarn.models.custom import fit_custom
+from forewarn.models.cycles.piecewise_lda import PiecewiseLDA, pieces, pieces_to_onnx
 from forewarn_edge.grid import Floats, Ints
-from forewarn_edge.runtime import Runtime
 
-SIMPLEST_FIRST = ("pieces_lda", "sae_svm")
-ALLOWANCE = 3
-"""A cycle is unknown at this many times the distance that 99% of held-out cycles stay within."""
+SIMPLEST = "pieces_lda"
+"""The only candidate that can be fitted to a single class."""
 
 
 class Classifier(Protocol):
-    @property
-    def parameters(self) -> Mapping[str, object]: ...
+    """Gives each cycle a score for each class."""
 
-    def fit(self, curves: Floats, y: Ints) -> Self: ...
+    @property
+    def parameters(self) -> Mapping[str, object]:
+        """Its settings, for the registry."""
+
+    def fit(self, curves: Floats, y: Ints) -> Self:
+        """Learn from curves of shape (cycles, POINTS), and their classes 0, 1, ..."""
 
     def to_onnx(self, graph: Graph) -> str:
         """Add itself to a graph. Returns a score per cycle and class."""
 
 
-def classifier(name: str, seed: int) -> Classifier:
-    if name == "pieces_lda":
-        return PiecesLDA()
+def classifiers(candidates: Collection[str | CustomCandidate], seed: int) -> dict[str, Callable[[], Classifier]]:
+    """For each candidate by name, simplest first, a function that makes an unfitted classifier."""
+    built_in: dict[str, Callable[[], Classifier]] = {SIMPLEST: PiecewiseLDA, "sae_svm": partial(_autoencoder_svm, seed)}
+    found = {name: make for name, make in built_in.items() if name in candidates}
+    for candidate in custom_candidates(candidates):
+        found[candidate.name] = partial(CustomClassifier, candidate, seed)
+    return found
+
+
+class CustomClassifier:
+    """A user's own estimator, on the same statistics of a cycle's pieces as `pieces_lda`."""
+
+    def __init__(self, candidate: CustomCandidate, seed: int) -> None:
+        self._candidate, self._seed = candidate, seed
+        self.parameters = candidate.model_dump(exclude={"name"})
+
+    def fit(self, curves: Floats, y: Ints) -> Self:
+        self._converted = fit_custom(self._candidate, pieces(curves).astype("float32"), y, self._seed)
+        return self
+
+    def to_onnx(self, graph: Graph) -> str:
+        probabilities = self._converted.to_onnx(graph, pieces_to_onnx(graph))
+        return graph.Log(graph.Max(probabilities, 1e-6))
+
+
+def _autoencoder_svm(seed: int) -> Classifier:
     from forewarn.models.cycles.autoencoder import AutoEncoderSVM  # torch is slow to import
 
     return AutoEncoderSVM(seed)
-
-
-@dataclass(frozen=True)
-class ValidationCalibration:
-    """What held-out cycles say of a classifier: how good it is, how sure it may be, and how far is too far."""
-
-    validation_score: float
-    """The mean recall over classes."""
-    sharpness: float
-    reach: float
-
-    @classmethod
-    def of(cls, fitted: Classifier, novelty_detector: NoveltyDetector, curves: Floats, y: Ints) -> Self:
-        graph = Graph(["cycles", POINTS])
-        outputs = {
-            "scores": (fitted.to_onnx(graph), ["cycles", "classes"]),
-            "distance": (novelty_detector.to_onnx(graph), ["cycles"]),
-        }
-        scores, distance = Runtime(graph.export(outputs))(curves).values()
-        # One doubt is spread over the targets, so that a perfect score does not claim certainty.
-        targets = (np.eye(scores.shape[1])[y] * len(y) + 1 / scores.shape[1]) / (len(y) + 1)
-        best = minimize_scalar(lambda z: -np.sum(targets * log_softmax(np.exp(z) * scores, axis=1)), bounds=(-8, 4))
-        recalls = [np.mean(scores.argmax(axis=1)[y == name] == name) for name in np.unique(y)]
-        return cls(
-            float(np.mean(recalls)), float(np.exp(best.x)), ALLOWANCE * float(np.quantile(distance, 0.99)) + 1e-6
-        )
-
-
-def export(
-    fitted: Classifier, novelty_detector: NoveltyDetector, trial: ValidationCalibration, metadata: CycleMetadata
-) -> bytes:
-    graph = Graph(["cycles", POINTS])
-    probabilities = graph.Softmax(graph.Mul(fitted.to_onnx(graph), trial.sharpness))
-    novelty = graph.Div(novelty_detector.to_onnx(graph), trial.reach)
-    return graph.export(
-        {"probabilities": (probabilities, ["cycles", len(metadata.classes)]), "novelty": (novelty, ["cycles"])},
-        metadata,
-    )

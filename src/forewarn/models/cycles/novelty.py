@@ -30,6 +30,7 @@ class NoveltyDetector:
         return cls(features.mean(axis=0), whitening, (means - features.mean(axis=0)) @ whitening.T)
 
     def to_onnx(self, graph: Graph) -> str:
+        """Add itself to a graph. Returns each cycle's Mahalanobis distance from the nearest class."""
         white = graph.MatMul(graph.Sub(pieces_to_onnx(graph), self.centre), self.whitening.T)
         distances = graph.ReduceL2(graph.Sub(graph.Unsqueeze(white, [1]), self.means), [2], keepdims=0)
         return graph.ReduceMin(distances, [1], keepdims=0)

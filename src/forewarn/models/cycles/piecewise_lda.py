@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from forewarn.export.converters import class_logits, sklearn_to_onnx
 from forewarn.export.onnx_builder import Graph
 from forewarn_edge.cycles.segmentation import POINTS
 from forewarn_edge.grid import Floats, Ints
@@ -15,7 +16,7 @@ PIECES = 25
 
 
 def pieces_to_onnx(graph: Graph) -> str:
-    """Each piece's median and standard deviation."""
+    """Add each piece's median and standard deviation to a graph."""
     width = POINTS // PIECES
     pieces = graph.Reshape(graph.inputs, [-1, PIECES, width])
     lower_half = graph.TopK(pieces, [width // 2 + 1], largest=0, outputs=2)
@@ -24,7 +25,7 @@ def pieces_to_onnx(graph: Graph) -> str:
 
 
 def pieces(curves: Floats) -> Floats:
-    """Training runs the very graph that is shipped."""
+    """The statistics of some cycles' pieces. They come from the very graph that is shipped."""
     return _runtime()(curves)["pieces"].astype(np.float64)
 
 
@@ -34,21 +35,21 @@ def _runtime() -> Runtime:
     return Runtime(graph.export({"pieces": (pieces_to_onnx(graph), ["cycles", 2 * PIECES])}))
 
 
-class PiecesLDA:
+class PiecewiseLDA:
     """Linear discriminant analysis with shrinkage, which holds up when conditions change."""
 
     parameters = {"pieces": PIECES, "shrinkage": "Ledoit-Wolf"}
 
     def fit(self, curves: Floats, y: Ints) -> Self:
-        features, classes = pieces(curves), y.max() + 1
-        self._centre = features.mean(axis=0)
-        self._weight, self._bias = np.zeros((classes, features.shape[1])), np.zeros(classes)
-        if classes > 1:
-            lda = LinearDiscriminantAnalysis("lsqr", "auto", priors=np.full(classes, 1 / classes))
-            lda.fit(features - self._centre, y)
-            scored = slice(-len(lda.coef_), None)  # of two classes, only the second has a score
-            self._weight[scored], self._bias[scored] = lda.coef_, lda.intercept_
+        features, self._classes = pieces(curves), int(y.max()) + 1
+        self._centre = features.mean(axis=0)  # large readings would lose their precision in the graph
+        if self._classes > 1:
+            lda = LinearDiscriminantAnalysis("lsqr", "auto", priors=np.full(self._classes, 1 / self._classes))
+            self._onnx = sklearn_to_onnx(lda.fit(features - self._centre, y), features.shape[1], raw_scores=True)
         return self
 
     def to_onnx(self, graph: Graph) -> str:
-        return graph.linear(graph.Sub(pieces_to_onnx(graph), self._centre), self._weight, self._bias)
+        features = graph.Sub(pieces_to_onnx(graph), self._centre)
+        if self._classes == 1:
+            return graph.MatMul(features, np.zeros((2 * PIECES, 1)))
+        return class_logits(graph, self._onnx, features, self._classes)

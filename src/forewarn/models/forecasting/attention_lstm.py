@@ -13,6 +13,8 @@ from forewarn_edge.grid import Floats
 
 @dataclass(frozen=True)
 class LSTMConfig:
+    """The size of an `AttentionLSTM`. Its window is in steps."""
+
     layers: int
     width: int
     heads: int
@@ -27,40 +29,40 @@ class AttentionLSTM(nn.Module):
 
     band: Tensor
 
-    def __init__(self, features: int, outputs: int, shape: LSTMConfig) -> None:
+    def __init__(self, features: int, outputs: int, config: LSTMConfig) -> None:
         super().__init__()
-        self.shape, width = shape, shape.width
+        self.config, width = config, config.width
         # Its own source of dropout, so that networks can train in parallel threads and still be repeatable.
         self._random = np.random.default_rng(int(torch.randint(2**31, ())))
-        between = shape.dropout if shape.layers > 1 else 0
-        self.lstm = nn.LSTM(features, width, shape.layers, batch_first=True, dropout=between)
+        between = config.dropout if config.layers > 1 else 0
+        self.lstm = nn.LSTM(features, width, config.layers, batch_first=True, dropout=between)
         self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
         self.dense = nn.Linear(width, width)
-        self.hidden = nn.Linear(width + (width + features) * shape.shortcut, width)
+        self.hidden = nn.Linear(width + (width + features) * config.shortcut, width)
         self.output = nn.Linear(width, outputs)
-        age = torch.arange(shape.window)[:, None] + shape.window - 1 - torch.arange(2 * shape.window - 1)
-        self.register_buffer("band", torch.where((age >= 0) & (age < shape.window), 0.0, -torch.inf))
+        age = torch.arange(config.window)[:, None] + config.window - 1 - torch.arange(2 * config.window - 1)
+        self.register_buffer("band", torch.where((age >= 0) & (age < config.window), 0.0, -torch.inf))
 
     def forward(self, blocks: Tensor) -> Tensor:
         """From (blocks, 2 * window - 1, features) to logits of shape (blocks, window, outputs)."""
-        window = self.shape.window
+        window = self.config.window
         states = self.lstm(blocks)[0]
         query, key, value = (
-            projected.unflatten(2, (self.shape.heads, -1)).transpose(1, 2)
+            projected.unflatten(2, (self.config.heads, -1)).transpose(1, 2)
             for projected in (self.query(states[:, -window:]), self.key(states), self.value(states))
         )
         attended = functional.scaled_dot_product_attention(query, key, value, self.band)
         x = self.dense(attended.transpose(1, 2).flatten(2))
-        if self.shape.shortcut:
+        if self.config.shortcut:
             x = torch.cat([x, states[:, -window:], blocks[:, -window:]], dim=2)
-        x, keep = self.hidden(x).relu(), 1 - self.shape.dropout
+        x, keep = self.hidden(x).relu(), 1 - self.config.dropout
         if self.training:
             x = x * torch.from_numpy((self._random.random(x.shape, np.float32) < keep) / np.float32(keep)).to(x)
         return self.output(x)
 
-    def passes(self, graph: Graph, count: int, random: np.random.Generator) -> str:
+    def to_onnx(self, graph: Graph, passes: int, seed: int = 0) -> str:
         """Add the network to a graph. Returns probabilities of shape (steps, dropout passes, outputs)."""
-        window, width, heads = self.shape.window, self.shape.width, self.shape.heads
+        window, width, heads = self.config.window, self.config.width, self.config.heads
 
         def recent(x: str) -> str:
             return graph.Slice(x, [window - 1], [2 * window - 1], [1])
@@ -76,14 +78,14 @@ class AttentionLSTM(nn.Module):
         weights = graph.Softmax(graph.Add(graph.MatMul(query, key), _array(self.band).clip(-1e9)))
         attended = graph.Reshape(graph.Transpose(graph.MatMul(weights, value), perm=[0, 2, 1, 3]), [0, 0, -1])
         x = graph.linear(attended, *_parts(self.dense))
-        if self.shape.shortcut:
+        if self.config.shortcut:
             x = graph.Concat(x, recent(states), recent(graph.inputs), axis=2)
         x = graph.Relu(graph.linear(x, *_parts(self.hidden)))
         weight, bias = _parts(self.output)
-        keep = 1 - self.shape.dropout
-        masked = weight * (random.random((count, 1, width)) < keep) / keep
-        logits = graph.linear(x, masked.reshape(-1, width), np.tile(bias, count))
-        return graph.Sigmoid(graph.Reshape(logits, [-1, count, len(bias)]))
+        keep = 1 - self.config.dropout
+        masked = weight * (np.random.default_rng(seed).random((passes, 1, width)) < keep) / keep
+        logits = graph.linear(x, masked.reshape(-1, width), np.tile(bias, passes))
+        return graph.Sigmoid(graph.Reshape(logits, [-1, passes, len(bias)]))
 
     def _states(self, graph: Graph) -> str:
         def gates(tensor: Tensor) -> Floats:
@@ -93,7 +95,7 @@ class AttentionLSTM(nn.Module):
         x = graph.Transpose(graph.inputs, perm=[1, 0, 2])
         for layer in self.lstm.all_weights:
             from_input, from_state, *biases = map(gates, layer)
-            x = graph.LSTM(x, from_input, from_state, np.hstack(biases), hidden_size=self.shape.width)
+            x = graph.LSTM(x, from_input, from_state, np.hstack(biases), hidden_size=self.config.width)
             x = graph.Squeeze(x, [1])
         return graph.Transpose(x, perm=[1, 0, 2])
 

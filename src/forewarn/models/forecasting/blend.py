@@ -9,7 +9,7 @@ from forewarn_edge.forecasting.bundle import ForecastBundle
 
 
 def blend(members: Sequence[ForecastBundle]) -> ModelGraph:
-    """Its variance is the members' own, plus their disagreement."""
+    """The mean of some bundles. Its variance is their own, plus their disagreement."""
     inputs = BlendFeatures(parts=[member.metadata.inputs for member in members])
     graph, columns = Graph(None), []
     for place, member in enumerate(members):
@@ -22,4 +22,4 @@ def blend(members: Sequence[ForecastBundle]) -> ModelGraph:
     probabilities, deviations = (graph.Concat(*each, axis=1) for each in zip(*columns, strict=True))
     mean, disagreement = graph.moments(probabilities, axis=1)
     variance = graph.Add(disagreement, graph.ReduceMean(graph.Mul(deviations, deviations), [1], keepdims=0))
-    return ModelGraph(inputs, graph, mean, variance, {"members": [member.metadata.candidate for member in members]})
+    return ModelGraph(inputs, graph, mean, variance)

@@ -1,25 +1,44 @@
-"""The candidates of a forecaster by name, simplest first."""
+"""The candidates of a forecaster that learn from its rows."""
 
 from collections.abc import Collection
-from importlib import import_module
+from functools import partial
+from pkgutil import resolve_name
+from typing import NamedTuple
 
+from forewarn.config.candidates import CustomCandidate, custom_candidates
+from forewarn.features.windows import WINDOW, window_features
 from forewarn.models.forecasting.protocol import Candidate
 
-_MODULES = {
-    "aldnet": "aldnet_candidate",
-    "trees": "trees",
-    "aldnet_windows": "aldnet_candidate",
-    "lstm": "lstm",
-    "lstm_paper": "lstm",
+
+class _BuiltIn(NamedTuple):
+    module: str
+    is_recurrent: bool = False
+
+
+_BUILT_IN = {
+    "aldnet": _BuiltIn("aldnet_candidate"),
+    "trees": _BuiltIn("trees"),
+    "aldnet_windows": _BuiltIn("aldnet_candidate"),
+    "lstm": _BuiltIn("lstm", is_recurrent=True),
+    "lstm_paper": _BuiltIn("lstm", is_recurrent=True),
 }
-STOPPED_EARLY = ("lstm_paper",)
-"""These need validation to stay apart from what they learn."""
+"""Simplest first. Each is imported on demand, so a plant that uses only trees never waits for torch."""
 
 
-def simplest_first(names: Collection[str]) -> list[str]:
-    return [name for name in _MODULES if name in names]
+def learners(candidates: Collection[str | CustomCandidate]) -> dict[str, Candidate]:
+    """The training function of each candidate by name, simplest first. `threshold` and `blend` are not among them."""
+    found: dict[str, Candidate] = {}
+    for name, built_in in _BUILT_IN.items():
+        if name in candidates:
+            found[name] = resolve_name(f"{__package__}.{built_in.module}:{name}")
+    for candidate in custom_candidates(candidates):
+        found[candidate.name] = partial(resolve_name(f"{__package__}.custom_candidate:custom"), candidate)
+    return found
 
 
-def candidate(name: str) -> Candidate:
-    """Imported on demand: a plant that uses only trees never waits for torch."""
-    return getattr(import_module(f"forewarn.models.forecasting.{_MODULES[name]}"), name)
+def longest_window(candidates: Collection[str | CustomCandidate], horizon: int) -> int:
+    """The most steps that any of the candidates looks back."""
+    steps = window_features([], horizon).context
+    if any(built_in.is_recurrent and name in candidates for name, built_in in _BUILT_IN.items()):
+        return steps + 2 * WINDOW
+    return steps

@@ -1,18 +1,25 @@
-"""What every candidate is given, and what it gives back."""
+"""What every forecasting candidate is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from forewarn.evaluation.split import Fold
 from forewarn.export.onnx_builder import Graph
 from forewarn.labels.dataset import LabelledData
-from forewarn_edge.features import Features
+from forewarn_edge.features import Features, RowFeatures, SequenceFeatures
 from forewarn_edge.grid import Floats, Ints
 
-HALF_LIFE = 150
-"""A row counts half as much once this many events have followed it. Few events: all count alike."""
+NEGATIVE_RUN_UP = 0.15
+"""The weight of a row just before an event that is labelled 0, as the paper's rule does before a deep blow-off.
+
+A warning there catches the event. At full weight, a model learns to fall silent just when it is surest.
+"""
+LAST_CHANCE = 2
+"""The weight of the last rows in which a warning still counts."""
 
 
 @dataclass(frozen=True)
@@ -20,23 +27,33 @@ class TrainingData:
     """The past that a candidate may see. The test rows are not in it."""
 
     labelled: LabelledData
-    train: slice
-    validation: slice
+    folds: list[Fold]
+    """A candidate trains one member for each, on the rows that the fold allows."""
     sensors: list[str]
     seed: int = 0
 
     @cached_property
     def examples(self) -> Ints:
         """The positions of the rows to learn from."""
-        return np.flatnonzero(self.labelled.scored_mask[: self.train.stop])
+        return np.flatnonzero(self.labelled.scored_mask)
 
-    def recency(self, at: Ints) -> Floats:
-        later = len(self._events) - np.searchsorted(self._events, self.labelled.rows.steps[at])
-        return np.maximum(0.5 ** (later / HALF_LIFE), 0.15)
+    @property
+    def member_seeds(self) -> range:
+        """A seed for each fold."""
+        return range(self.seed * len(self.folds), (self.seed + 1) * len(self.folds))
 
-    @cached_property
-    def _events(self) -> Ints:
-        return self.labelled[self.train].events
+    def recency(self, positions: Ints) -> Floats:
+        """The weight of some rows by their age."""
+        return self.labelled.recency(self.labelled.rows.steps[positions])
+
+    def weights(self, positions: Ints) -> Floats:
+        """The weight of some rows by their recency, and by what a warning in them would do for catching events."""
+        labelled = self.labelled
+        leads = labelled.steps_to_onset(labelled.rows.steps[positions])
+        catches = labelled.outside_event[positions] & (labelled.min_lead <= leads) & (leads <= labelled.horizon)
+        is_last_chance = catches & (leads < labelled.min_lead + 0.4 * labelled.horizon)
+        factors = np.select([catches & (labelled.y[positions] == 0), is_last_chance], [NEGATIVE_RUN_UP, LAST_CHANCE], 1)
+        return self.recency(positions) * factors
 
     def sample(self, size: int, random: np.random.Generator) -> Ints:
         """At most `size` negative examples and a third as many positive ones, the recent ones likelier."""
@@ -48,18 +65,71 @@ class TrainingData:
         return np.sort(np.concatenate(drawn))
 
 
+Member = Callable[[Graph], str]
+"""A trained model. It adds itself to a graph, and returns probabilities of shape (rows, passes).
+
+A model without dropout has one pass. One with an output for each step ahead has a third axis for these.
+"""
+
+
 @dataclass(frozen=True)
 class ModelGraph:
-    """A trained candidate: a graph from its inputs to the mean and variance of a raw score."""
+    """A graph from a model's inputs to the mean and variance of a raw score. The strings name its tensors."""
 
     inputs: Features
     graph: Graph
     mean: str
     variance: str
+    ahead: str | None = None
+    leads: Sequence[int] = ()
+    """The steps ahead that `ahead` has a column for."""
+    by_member: str | None = None
+    """Each member's raw score, of shape (rows, members)."""
+
+    @classmethod
+    def mean_of(
+        cls, inputs: RowFeatures | SequenceFeatures, members: Sequence[Member], leads: Sequence[int] = ()
+    ) -> Self:
+        """The mean of some members, and the variance over all their passes.
+
+        The mean is taken of logits. Raw scores crowd near 1, where one member's doubt would overrule all the others.
+        """
+        graph = Graph(inputs.shape)
+        passes = [member(graph) for member in members]
+        _, variance = graph.moments(graph.Concat(*passes, axis=1), axis=1)
+        by_member = graph.Concat(*(graph.ReduceMean(each, [1]) for each in passes), axis=1)
+        mean = graph.Sigmoid(graph.ReduceMean(graph.logit(by_member), [1], keepdims=0))
+        if not leads:
+            return cls(inputs, graph, mean, variance, by_member=by_member)
+        # The last output is that for the whole horizon.
+        last_mean, last_variance = graph.Gather(mean, -1, axis=1), graph.Gather(variance, -1, axis=1)
+        return cls(inputs, graph, last_mean, last_variance, mean, leads, graph.Gather(by_member, -1, axis=2))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A trained candidate."""
+
+    by_fold: list[ModelGraph]
+    """For each fold, a model that learned nothing from its block."""
+    final: ModelGraph
+    """The model to ship."""
     parameters: Mapping[str, object]
     losses: dict[str, list[float]] = field(default_factory=dict)
-    ahead: str | None = None
-    leads: list[int] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        inputs: RowFeatures | SequenceFeatures,
+        members: Sequence[Member],
+        parameters: Mapping[str, object],
+        losses: dict[str, list[float]] | None = None,
+        leads: Sequence[int] = (),
+    ) -> Self:
+        """From one member for each fold. Their mean is shipped."""
+        by_fold = [ModelGraph.mean_of(inputs, [member], leads) for member in members]
+        final = ModelGraph.mean_of(inputs, members, leads)
+        return cls(by_fold, final, {"members": len(members), **parameters}, losses or {})
 
 
-Candidate = Callable[[TrainingData], ModelGraph]
+Candidate = Callable[[TrainingData], Ensemble]

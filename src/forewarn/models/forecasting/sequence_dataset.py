@@ -1,12 +1,16 @@
-"""A lesson's rows, ranked once and laid out so that any block of steps is one lookup."""
+"""The training rows, ranked once and laid out so that any block of steps is one lookup."""
+
+import copy
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from forewarn.evaluation.split import Fold
 from forewarn.models.forecasting.protocol import TrainingData
 from forewarn_edge.features import SequenceFeatures, WindowFeatures, chunks, lay_out
-from forewarn_edge.grid import Ints, SensorFrame
+from forewarn_edge.grid import Ints, Mask, SensorFrame
 
 MAX_LEADS = 60
 PAPER_CHUNK = 300
@@ -17,8 +21,8 @@ _QUANTILES = 65
 _ROWS_AT_ONCE = 50_000
 
 
-def ranked(features: WindowFeatures, training: TrainingData, window: int) -> SequenceFeatures:
-    """The quantile transform, fitted on the training rows."""
+def fit_quantile_transform(features: WindowFeatures, training: TrainingData, window: int) -> SequenceFeatures:
+    """The inputs of a recurrent network: each feature as its rank among the training rows."""
     sample = features.matrix(training.labelled.rows, training.examples[:: 1 + len(training.examples) // 30_000])
     quantiles = []
     for place, column in enumerate(sample.T):
@@ -31,27 +35,31 @@ def ranked(features: WindowFeatures, training: TrainingData, window: int) -> Seq
 
 
 def leads(horizon: int) -> list[int]:
-    """Every step ahead or, for a long horizon, evenly spaced ones. The last is the horizon."""
+    """The steps ahead that get an output: every one or, for a long horizon, evenly spaced ones up to it."""
     return np.linspace(horizon, 1, min(horizon, MAX_LEADS)).round().astype(int)[::-1].tolist()
 
 
 class SequenceDataset:
-    """A block is named by its start: the place on the line of the first step that it scores."""
+    """Batches of blocks for a recurrent network.
 
-    def __init__(self, training: TrainingData, part: slice, inputs: SequenceFeatures, device: torch.device) -> None:
-        labelled, window = training.labelled[: part.stop], inputs.window
+    The rows are laid out on an unbroken line of steps. A block is given by the place on that line of the
+    first step that it scores.
+    """
+
+    def __init__(self, training: TrainingData, inputs: SequenceFeatures, device: torch.device) -> None:
+        labelled, window, examples = training.labelled, inputs.window, training.examples
         source, places = lay_out(labelled.rows, max(2 * window, PAPER_CHUNK), align=window)
         source = np.pad(source, (0, 2 * window), constant_values=-1)
-        at = part.start + np.flatnonzero(labelled.scored_mask[part])
-        positive = at[labelled.y[at] == 1]
-        self._window, self._device = window, device
+        positive = examples[labelled.y[examples] == 1]
+        self._window, self._device, self._places = window, device, places
         self._positives, self._recency = places[positive], training.recency(positive)
-        self._ordinary = np.unique(places[at] // window) * window
-        if len(at) * len(inputs.quantiles) > MAX_CELLS:
+        scored_blocks = np.unique(places[examples] // window)
+        self._ordinary = scored_blocks * window
+        if len(examples) * len(inputs.quantiles) > MAX_CELLS:
             room = MAX_CELLS // (len(inputs.quantiles) * 4 * window)
             self._ordinary = np.random.default_rng(training.seed).permutation(self._ordinary)[:room]
         run_up = np.arange(0, PAPER_CHUNK, window)
-        self.chunks: Ints = np.intersect1d((self._positives[:, None] - run_up) // window, places[at] // window) * window
+        self.chunks: Ints = np.intersect1d((self._positives[:, None] - run_up) // window, scored_blocks) * window
         """The blocks that lead up to an event."""
 
         used = np.zeros(len(labelled.rows) + 1, bool)  # the last stands for -1, the padding
@@ -60,12 +68,29 @@ class SequenceDataset:
         rows = np.flatnonzero(used[:-1])
         targets = np.column_stack([labelled.label(lead)[rows] == 1 for lead in leads(labelled.horizon)])
         counted = np.zeros(len(source), np.float32)
-        counted[places[at]] = 1
+        counted[places[examples]] = 1
         self._ranks = _ranks(inputs, labelled.rows, rows).to(device)
         self._targets, self._counted, self._entries = (
             torch.from_numpy(array).to(device)
             for array in (np.pad(targets, ((0, 1), (0, 0))), counted, np.cumsum(used)[source] - 1)
         )
+
+    def for_fold(self, fold: Fold) -> Self:
+        """The dataset without the labels that a fold excludes. It shares the ranked rows with this one."""
+        first, stop = np.append(self._places, len(self._counted))[
+            np.minimum([fold.excluded.start, fold.excluded.stop], len(self._places))
+        ]
+
+        def allowed(starts: Ints, length: int) -> Mask:
+            return (starts < first) | (starts + length > stop)
+
+        subset, kept = copy.copy(self), allowed(self._positives, 1)
+        subset._positives, subset._recency = self._positives[kept], self._recency[kept]
+        subset._ordinary = self._ordinary[allowed(self._ordinary, self._window)]
+        subset.chunks = self.chunks[allowed(self.chunks, self._window)]
+        subset._counted = self._counted.clone()
+        subset._counted[first:stop] = 0
+        return subset
 
     def draw(self, near_events: int, ordinary: int, random: np.random.Generator) -> Ints:
         """Blocks at random offsets, so that a network cannot learn where in a block events fall."""

@@ -1,98 +1,82 @@
-"""The candidate `trees`: a few boosted ensembles on window features, whose disagreement is the uncertainty."""
-
-import json
-from collections import defaultdict
-from typing import Any
+"""The candidate `trees`: a boosted ensemble for each fold, on window features."""
 
 import numpy as np
 import xgboost
 
+from forewarn.export.converters import booster_to_onnx
 from forewarn.export.onnx_builder import Graph
 from forewarn.features.windows import window_features
-from forewarn.models.forecasting.protocol import ModelGraph, TrainingData
+from forewarn.models.forecasting.protocol import Ensemble, Member, TrainingData
 from forewarn_edge.grid import Floats, Mask
 
-MEMBERS, ROUNDS = 4, 45
+ROUNDS = 45
 BOOSTING = {
     "objective": "binary:logistic",
     "max_depth": 7,
     "learning_rate": 0.2,
-    "subsample": 0.7,
-    "colsample_bynode": 0.3,
+    "subsample": 0.8,
+    "colsample_bynode": 0.5,
     "max_bin": 128,
 }
 POOL_CELLS = 80_000_000
-"""The features that are held at once, to pick the telling rows from."""
+"""The feature values that are held at once, to draw the training rows from."""
+MIN_ROWS, MAX_ROWS = 10_000, 30_000
+"""The bounds on the rows that are drawn. Between them, it is a quarter of the pool."""
 NEGATIVES = 60_000
 """Together, the negative rows never weigh more than this many, or rare events would drown."""
 
 
-def trees(training: TrainingData) -> ModelGraph:
-    inputs, random = window_features(training.sensors, training.labelled.horizon), np.random.default_rng(training.seed)
-    pool = training.sample(max(NEGATIVES, POOL_CELLS // len(inputs.names)), random)
+def trees(training: TrainingData) -> Ensemble:
+    """Boosted trees on window features."""
+    inputs = window_features(training.sensors, training.labelled.horizon)
+    pool = training.sample(max(NEGATIVES, POOL_CELLS // len(inputs.names)), np.random.default_rng(training.seed))
     X, y = inputs.matrix(training.labelled.rows, pool), training.labelled.y[pool] == 1
-    chance = _chances(_surprise(X, y, training.seed) * training.recency(pool), y)
-    weight = training.recency(pool) / chance * np.where(y, 1, min(1, NEGATIVES / np.count_nonzero(~y)))
-    at = np.flatnonzero(random.random(len(y)) < chance)
-    data = xgboost.QuantileDMatrix(X[at], y[at], max_bin=BOOSTING["max_bin"])
-    data.set_weight(weight[at])  # afterwards, so that the bins are finest where the drawn rows are
-    base = float(np.average(y[at], weights=weight[at]))
-    seeds = range(training.seed * MEMBERS, (training.seed + 1) * MEMBERS)
-    members = [xgboost.train(BOOSTING | {"base_score": base, "seed": seed}, data, ROUNDS) for seed in seeds]
-    graph = Graph(["rows", len(inputs.names)])
-    logits = graph.TreeEnsembleRegressor(graph.inputs, domain="ai.onnx.ml", n_targets=MEMBERS, **_nodes(members))
-    mean, variance = graph.moments(graph.Sigmoid(graph.Add(logits, np.log(base / (1 - base)))), axis=1)
-    return ModelGraph(
-        inputs, graph, mean, variance, {"members": MEMBERS, "rounds": ROUNDS, "rows": len(at), **BOOSTING}
+    allowed = [fold.may_learn(pool) for fold in training.folds]
+    boosters = fit_boosters(X, y, training.weights(pool), allowed, training.seed)
+    return Ensemble.of(inputs, [_member(booster) for booster in boosters], {"rounds": ROUNDS, **BOOSTING})
+
+
+def fit_boosters(
+    X: Floats, y: Mask, weights: Floats, subsets: list[Mask], seed: int, most_rows: int = MAX_ROWS
+) -> list[xgboost.Booster]:
+    """A booster for each subset of the rows. Hard rows are drawn more often, and weigh less to make up for it."""
+    probabilities = _sampling_probabilities(
+        _pilot_error(X, y, seed) * weights, y, np.clip(len(y) / 4, MIN_ROWS, most_rows)
     )
+    weights = weights / probabilities * np.where(y, 1, min(1, NEGATIVES / np.count_nonzero(~y)))
+    drawn = np.flatnonzero(np.random.default_rng([seed, 1]).random(len(y)) < probabilities)
+    # The weights are set afterwards, so that the bins are finest where the drawn rows are.
+    data = xgboost.QuantileDMatrix(X[drawn], y[drawn], max_bin=BOOSTING["max_bin"])
+    boosters = []
+    for member_seed, subset in enumerate(subsets, start=seed * len(subsets)):
+        member_weights = weights[drawn] * subset[drawn]
+        data.set_weight(member_weights)
+        base_rate = float(np.average(y[drawn], weights=member_weights).clip(1e-5, 1 - 1e-5))
+        boosters.append(xgboost.train(BOOSTING | {"base_score": base_rate, "seed": member_seed}, data, ROUNDS))
+    return boosters
 
 
-def _surprise(X: Floats, y: Mask, seed: int) -> Floats:
+def _member(booster: xgboost.Booster) -> Member:
+    onnx = booster_to_onnx(booster)
+
+    def to_onnx(graph: Graph) -> str:
+        return graph.call(onnx, graph.inputs)[0]
+
+    return to_onnx
+
+
+def _pilot_error(X: Floats, y: Mask, seed: int) -> Floats:
     """How wrong a quick, rough model is about each row. Most rows are plain running, and teach nothing."""
     spread = [rows[:: 1 + len(rows) // most] for rows, most in [(np.flatnonzero(~y), 4500), (np.flatnonzero(y), 1500)]]
-    at = np.concatenate(spread)
-    data = xgboost.QuantileDMatrix(X[at], y[at], max_bin=BOOSTING["max_bin"])
-    scout = xgboost.train(BOOSTING | {"learning_rate": 0.4, "seed": seed}, data, 15)
-    return np.abs(y - scout.inplace_predict(X)) + 0.02
+    sample = np.concatenate(spread)
+    data = xgboost.QuantileDMatrix(X[sample], y[sample], max_bin=BOOSTING["max_bin"])
+    pilot_model = xgboost.train(BOOSTING | {"learning_rate": 0.4, "seed": seed}, data, 15)
+    return np.abs(y - pilot_model.inplace_predict(X)) + 0.02
 
 
-def _chances(interest: Floats, y: Mask) -> Floats:
-    """Each row's chance to be drawn, for a quarter of them in all, within bounds. Positives get a fair share."""
-    wanted = np.clip(len(y) / 4, 10_000, 30_000)
-    chance = interest * np.where(y, max(1, 0.2 * interest.sum() / interest[y].sum()), 1)
+def _sampling_probabilities(priority: Floats, y: Mask, wanted: float) -> Floats:
+    """Each row's chance to be drawn, for so many rows in all. Positives get a fair share."""
+    probabilities = priority * np.where(y, max(1, 0.2 * priority.sum() / priority[y].sum()), 1)
     for _ in range(6):  # what is cut off at one goes to the others
-        chance = np.minimum(1, chance * wanted / chance.sum())
-    return chance
-
-
-def _nodes(members: list[xgboost.Booster]) -> dict[str, list[Any]]:
-    """XGBoost's trees as the attributes of one ONNX operator, with an output per member."""
-    attributes = defaultdict(list)
-    forest = [
-        (member, tree)
-        for member, booster in enumerate(members)
-        for tree in json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    ]
-    for number, (member, tree) in enumerate(forest):
-        for node, left in enumerate(tree["left_children"]):
-            value = float(tree["split_conditions"][node])  # a leaf keeps its output here
-            entry = {
-                "nodes_treeids": number,
-                "nodes_nodeids": node,
-                "nodes_modes": "LEAF" if left < 0 else "BRANCH_LT",
-                "nodes_featureids": tree["split_indices"][node],
-                "nodes_values": value,
-                "nodes_truenodeids": max(left, 0),
-                "nodes_falsenodeids": max(tree["right_children"][node], 0),
-                "nodes_missing_value_tracks_true": tree["default_left"][node],
-            }
-            if left < 0:
-                entry |= {
-                    "target_treeids": number,
-                    "target_nodeids": node,
-                    "target_ids": member,
-                    "target_weights": value,
-                }
-            for name, item in entry.items():
-                attributes[name].append(item)
-    return attributes
+        probabilities = np.minimum(1, probabilities * wanted / probabilities.sum())
+    return probabilities

@@ -2,7 +2,7 @@
 
 from forewarn.config import Detector, ModelSpec
 from forewarn.drift.results import Drift
-from forewarn.evaluation.decision import GateResult, TrainingContext
+from forewarn.evaluation.decision import Decision, GateResult, TrainingContext
 from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog, LogEntry
 from forewarn.results import RunState
@@ -12,13 +12,18 @@ from forewarn.stores import history_of, known_drift
 def training_context(plant: Plant, model: ModelSpec[Detector]) -> TrainingContext:
     """What retraining needs to know of the plant's past."""
     history, drift = history_of(plant, model.name), known_drift(plant, model.machine_name)
-    return TrainingContext(
+    context = TrainingContext(
         champion=history.champion,
         highest_version=history.highest_version,
-        inputs_hash=history.last_night.inputs_hash if history.last_night else "",
-        labels_hash=history.last_night.labels_hash if history.last_night else "",
         faulty=[finding.sensor for finding in drift.findings if finding.symptom in ("dead", "stuck")],
     )
+    if (last_night := history.last_night) is None:
+        return context
+    if not _hold_has_ended(last_night, drift):
+        context.inputs_hash, context.labels_hash = last_night.inputs_hash, last_night.labels_hash
+    if history.entries[-1].action == "night":  # once a person has changed the champion, they no longer apply
+        context.open_alerts, context.last_alerts = last_night.alerts_by_topic, last_night.alerts
+    return context
 
 
 def run(plant: Plant, night: RunState, _: str) -> RunState:
@@ -26,28 +31,36 @@ def run(plant: Plant, night: RunState, _: str) -> RunState:
     with plant.lock("history"):
         for name, gate_result in night.gate_results.items():
             history, model = history_of(plant, name), plant.config.model(name)
-            if history.last_night and history.last_night.inputs_hash == gate_result.inputs_hash:
-                continue
-            if model.machine_name not in night.drifts:
+            if (drift := night.drifts.get(model.machine_name)) is None:
                 continue  # nothing is decided until the sensors can be checked; the next run tries again
-            gate_result = _decide(gate_result, model, night.drifts[model.machine_name], history)
-            champion = gate_result.challenger if gate_result.decision == "promoted" else history.champion
-            history.append(LogEntry(model=name, champion=champion, gate_result=gate_result))
+            if _is_news(gate_result, history.last_night, drift):
+                _record(_decide(gate_result, model, drift, history), history)
     return RunState()
 
 
+def _hold_has_ended(last_night: GateResult, drift: Drift) -> bool:
+    """After `forewarn accept`, a held challenger is judged again without waiting for new data."""
+    return bool(last_night.held_for) and not drift.blocking_sensors
+
+
+def _is_news(gate_result: GateResult, last_night: GateResult | None, drift: Drift) -> bool:
+    if last_night is None or last_night.inputs_hash != gate_result.inputs_hash:
+        return True
+    return gate_result.challenger is not None and _hold_has_ended(last_night, drift)
+
+
 def _decide(gate_result: GateResult, model: ModelSpec[Detector], drift: Drift, history: DecisionLog) -> GateResult:
-    def instead(decision: str, reason: str) -> GateResult:
-        labels_hash = (
-            gate_result.labels_hash if decision == "awaiting_approval" else ""
-        )  # or it would wait for new labels to try again
-        return gate_result.model_copy(
-            update={"decision": decision, "reason": f"{reason} {gate_result.reason}", "labels_hash": labels_hash}
-        )
+    def instead(decision: Decision, reason: str) -> GateResult:
+        changes = {"decision": decision, "reason": f"{reason} {gate_result.reason}", "if_promoted": None}
+        if decision != "awaiting_approval":
+            changes["labels_hash"] = ""  # or it would wait for new labels to try again
+        return gate_result.model_copy(update=changes)
 
     if drift.blocking_sensors and gate_result.challenger:
         sensors = ", ".join(f"`{sensor}`" for sensor in drift.blocking_sensors)
-        return instead("held", f"Nothing is promoted while {sensors} looks faulty.")
+        held = instead("held", f"Nothing is promoted while {sensors} looks faulty.")
+        held.held_for = drift.blocking_sensors
+        return held
     if gate_result.decision != "promoted":
         return gate_result
     if gate_result.against != history.champion:
@@ -56,4 +69,27 @@ def _decide(gate_result: GateResult, model: ModelSpec[Detector], drift: Drift, h
         return instead("awaiting_approval", "After a rollback, only a person promotes.")
     if model.detector.promotion == "manual":
         return instead("awaiting_approval", "Promotion is manual.")
-    return gate_result
+    return gate_result.if_promoted or gate_result
+
+
+def _record(gate_result: GateResult, history: DecisionLog) -> None:
+    """Append the night's entry. A revision of a champion that stays gets an entry of its own, before that."""
+    if gate_result.decision == "promoted":
+        history.append(LogEntry(model=history.model, champion=gate_result.challenger, gate_result=gate_result))
+        return
+    revision = gate_result.revision if gate_result.against == history.champion else None
+    if revision and history.is_rolled_back:
+        command = f"forewarn promote {history.model} --version {revision.version}"
+        advice = f"After a rollback, only a person promotes: `{command}`."
+        gate_result.alerts.append(f"The champion does not have today's settings. {revision.reason} {advice}")
+    elif revision:
+        promotion = GateResult(
+            decision="promoted",
+            reason=revision.reason,
+            challenger=revision.version,
+            bundle_sha256=revision.bundle_sha256,
+            against=history.champion,
+        )
+        history.append(LogEntry(model=history.model, champion=revision.version, gate_result=promotion))
+        gate_result.notes.append(f"The champion now has today's settings. {revision.reason}")
+    history.append(LogEntry(model=history.model, champion=history.champion, gate_result=gate_result))

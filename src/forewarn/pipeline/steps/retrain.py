@@ -1,17 +1,20 @@
-"""The retraining step, for one model: label, train, register, and rule on the challenger."""
+"""The retraining step, for one model: label, train, register, and judge the challenger."""
 
-import json
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import forewarn
 import forewarn_edge
 from forewarn.config import Detector, ModelSpec
 from forewarn.data.store.snapshot import Snapshot
-from forewarn.detectors.protocol import kind_of
+from forewarn.detectors.protocol import Trainer, kind_of
 from forewarn.evaluation.decision import GateResult, TrainingContext
+from forewarn.export.bundle import input_schema_of
 from forewarn.hashing import short_hash
+from forewarn.pipeline.recipe import Recipe
+from forewarn.pipeline.revision import revise_champion
 from forewarn.pipeline.steps.snapshot import tonights_snapshot
 from forewarn.plant import Plant
 from forewarn.registry.mlflow_registry import Registry
@@ -20,9 +23,6 @@ from forewarn.stores import registry_of
 from forewarn.times import to_datetime
 from forewarn_edge.grid import FAR_FUTURE
 from forewarn_edge.manifest import sha256_of
-
-RECIPE = "recipe.json"
-"""Among a version's artifacts: with its snapshot, all that it takes to train it again."""
 
 
 def run(plant: Plant, night: RunState, name: str) -> RunState:
@@ -36,47 +36,59 @@ def run(plant: Plant, night: RunState, name: str) -> RunState:
 
 
 def inputs_hash(model: ModelSpec[Detector], snapshot: Snapshot) -> str:
-    """A model is trained again when, and only when, this changes."""
-    return short_hash(snapshot.inputs_hash(model.machine_name), model.settings, forewarn.__version__)
+    """A hash of the data and settings of a model. It is trained again when this changes."""
+    settings = model.settings, input_schema_of(model).model_dump(mode="json")
+    return short_hash(snapshot.inputs_hash(model.machine_name), *settings, forewarn.__version__)
 
 
 def retrain(
     model: ModelSpec[Detector], snapshot: Snapshot, context: TrainingContext, open_registry: Callable[[], Registry]
 ) -> GateResult:
-    """Reads only the snapshot and the registry, so it can run on a worker that shares no disk with the plant."""
+    """Train, register and judge a model's candidates.
+
+    It reads only the snapshot and the registry, so it can run on a worker that shares no disk with the plant.
+    """
     if (current := inputs_hash(model, snapshot)) == context.inputs_hash:
-        return GateResult(decision="unchanged", reason="Nothing is new since it was last trained.", inputs_hash=current)
-    trainer = kind_of(model, snapshot).trainer(context.faulty)
-    champion = open_registry().bundle(model.name, context.champion) if context.champion else None
+        reason = "Nothing is new since it was last trained."
+        return GateResult(decision="unchanged", reason=reason, alerts=context.last_alerts, inputs_hash=current)
+    kind, open_registry = kind_of(model, snapshot), cache(open_registry)
+    trainer = kind.trainer(context.faulty)
+    champion = revision = revised = challenger = None
+    if context.champion:
+        champion = open_registry().bundle(model.name, context.champion)
+        revision, revised = revise_champion(kind, champion, context, open_registry())
     if trainer.labels_hash and trainer.labels_hash == context.labels_hash:
         gate_result = GateResult(decision="unchanged", reason="No labelled data is new since it was last trained.")
     elif refusal := trainer.check_trainable():
         gate_result = refusal
     else:
-        registry, lineage = open_registry(), _lineage(model, snapshot, current)
         candidates = trainer.train_all()
         challenger = trainer.best(candidates)
-        gate_result = trainer.evaluate_gate(challenger, champion)
+        gate_result = trainer.evaluate_gate(challenger, revised)
+        registry, lineage = open_registry(), _lineage(model, snapshot, current)
         for candidate in candidates:
             draft = trainer.draft(candidate, candidates, candidate is challenger)
-            draft.files[f"config/{RECIPE}"] = _recipe(model, context)
+            draft.files |= Recipe.of(model, context.faulty).files
             version = registry.add(model.name, draft, lineage, after=context.highest_version)
             if candidate is challenger:
                 gate_result.challenger, gate_result.bundle_sha256 = version, sha256_of(draft.onnx)
-        if champion is None and gate_result.decision == "promoted":
-            champion = challenger.bundle.onnx
+    gate_result.inputs_hash, gate_result.labels_hash = current, trainer.labels_hash
+    gate_result.against, gate_result.revision = context.champion, revision
+    if champion is None and challenger and gate_result.decision == "promoted":
+        promoted = gate_result.model_copy(deep=True)
+        gate_result.if_promoted = _with_notes(promoted, trainer, challenger.bundle.onnx, context)
+    return _with_notes(gate_result, trainer, champion, context)
+
+
+def _with_notes(
+    gate_result: GateResult, trainer: Trainer[Any], champion: bytes | None, context: TrainingContext
+) -> GateResult:
+    """The result with the last day's notes, and with the earlier alerts that nothing has closed."""
     trainer.add_notes(gate_result, champion)
-    gate_result.inputs_hash = current
-    gate_result.labels_hash = trainer.labels_hash
-    gate_result.against = context.champion
+    for topic, message in context.open_alerts.items():
+        if message and topic not in gate_result.alerts_by_topic:
+            gate_result.open_alert(topic, message)
     return gate_result
-
-
-def _recipe(model: ModelSpec[Detector], context: TrainingContext) -> bytes:
-    machine = model.machine.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"notify"})
-    return json.dumps(
-        {"format": 1, "timezone": model.config.timezone, "machine": machine, "faulty": context.faulty}, indent=1
-    ).encode()
 
 
 def _lineage(model: ModelSpec[Detector], snapshot: Snapshot, inputs_hash: str) -> dict[str, str]:
@@ -92,7 +104,7 @@ def _lineage(model: ModelSpec[Detector], snapshot: Snapshot, inputs_hash: str) -
 
 @cache
 def code_version() -> str:
-    """The release, and a digest of the source, which tells checkouts of one release apart."""
+    """The release, and a hash of the source, which tells checkouts of one release apart."""
     packages = [Path(package.__path__[0]) for package in (forewarn, forewarn_edge)]
     source = [path.read_bytes() for package in packages for path in sorted(package.rglob("*.py"))]
     return f"{forewarn.__version__}+{short_hash(*source)[:12]}"

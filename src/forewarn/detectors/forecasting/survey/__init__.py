@@ -1,0 +1,1 @@
+"""Finding out which of a machine's alarm codes can be foreseen, and how far ahead."""
