@@ -96,7 +96,9 @@ def test_a_change_in_operation_is_no_sensor_fault():
 
 def test_creep_is_not_learned_as_normal():
     table = spoiled("supply_voltage", lambda values: values + 0.15 * 18 * np.arange(len(values)) / DAY, 15 * DAY)
-    assert any("supply_voltage" in named(drift) for drift in nights(table, range(26, 41, 2)))
+    findings = [each for drift in nights(table, range(26, 41, 2)) for each in drift.findings]
+    starts = [each.since for each in findings if each.sensor == "supply_voltage"]
+    assert abs(starts[0] - time_of(15 * DAY)) <= 3 * 86_400e9
 
 
 @pytest.mark.parametrize("change", [lambda values: values + 3, lambda values: np.nan, lambda values: 31.0])
@@ -259,6 +261,18 @@ def test_only_a_recent_fault_holds_promotions():
     table = spoiled("oil_temperature", lambda values: np.nan)
     table.loc[33 * DAY :, "supply_voltage"] = np.nan
     assert nights(table, [21, 34, 35])[-1].blocking_sensors == ["supply_voltage"]
+
+
+def test_accepting_one_sensor_leaves_the_fault_of_another():
+    table, monitor = spoiled("cooling_water_out", lambda values: values + 3), DriftMonitor()
+    table.loc[20 * DAY :, "system_pressure"] *= 14.5
+    assert len(nights(table, [21], monitor)[0].findings) == 2
+    monitor.accept(["cooling_water_out"])
+    assert [named(drift) for drift in [monitor.drift, *nights(table, [22, 23], monitor)]] == [
+        {"system_pressure": "rescaled"}
+    ] * 3
+    monitor.accept()
+    assert nights(table, [24], monitor)[0].findings == []
 
 
 def test_an_accepted_change_is_the_new_normal():

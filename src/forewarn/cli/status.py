@@ -55,9 +55,13 @@ def drift(machine: Machine, plant: PlantFolder = HERE) -> None:
 
 
 @app.command()
-def accept(machine: Machine, plant: PlantFolder = HERE) -> None:
+def accept(
+    machine: Machine,
+    sensors: Annotated[list[str] | None, typer.Argument(metavar="[SENSOR]...", help="Default: all.")] = None,
+    plant: PlantFolder = HERE,
+) -> None:
     """Take a machine's reported change as the new normal."""
     from forewarn.commands.accept import accept
 
-    findings = accept(open_plant(plant), machine).findings
+    findings = accept(open_plant(plant), machine, sensors or [])
     say("\n".join(f"Accepted: {finding.sentence}" for finding in findings) or f"{machine} has nothing to accept.")

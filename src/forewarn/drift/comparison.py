@@ -10,7 +10,8 @@ from forewarn.drift.daily_windows import Day
 from forewarn.drift.residuals import Departure, out_of_step
 from forewarn.drift.results import Finding, SensorCheck, Symptom
 from forewarn.drift.set_points import is_set_point, mostly_rests
-from forewarn.drift.traces import change_point, trace_of
+from forewarn.drift.traces import change_point, is_gradual, ramp_start, trace_of
+from forewarn.times import DAY
 from forewarn_edge.grid import Floats
 
 MIN_THRESHOLD = 0.5
@@ -99,11 +100,14 @@ class Comparison:
         if departure and symptom in ("out_of_step", "creeping"):
             standard = np.concatenate([self._standard(day) @ departure.weights for day in self.days])
             residuals = np.where(np.isnan(values), np.nan, standard * self._scale[1][place])
-        # A sudden change began after the reference, or on its last day. Creep may have begun long before.
-        earliest = self.normal_since if symptom == "creeping" else self.reference[-1].sample_times[0]
-        searched = times >= min(earliest, self.days[-2].end)
-        since = change_point(times[searched], (values if residuals is None else np.abs(residuals))[searched])
-        normal = values[searched & (times < since)] if symptom == "creeping" else self._pooled[:, place]
+        evidence = values if residuals is None else np.abs(residuals)
+        # A sudden change began after the reference, or on its last day. A slow one may have begun long before.
+        recent = times >= self.reference[-1].sample_times[0]
+        since, normal = change_point(times[recent], evidence[recent]), self._pooled[:, place]
+        era = times >= min(self.normal_since, self.days[-2].end)
+        if symptom == "creeping" or (symptom == "shifted" and is_gradual(times[era], evidence[era], since)):
+            since = ramp_start(times[era], evidence[era])
+            normal = values[era & (times < since + DAY)]
         latest = times >= max(since, self.days[-1].sample_times[0])
         if residuals is None:
             what = _describe_level(symptom, values[latest], normal)

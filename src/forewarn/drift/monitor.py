@@ -22,8 +22,6 @@ LOOK_BACK = 90 * DAY
 REFERENCE_DAYS = 28
 FEWEST_DAYS = 5
 FEWEST_DAYS_FOR_OUTAGES = 2
-PROMOTION_HOLD = 5 * DAY
-"""How long a sensor fault holds promotions. After that, models are trained without the sensor."""
 FINDING_TTL = 14 * DAY
 """After this long, a change that is no sensor fault is taken as normal."""
 CONFIRM_AFTER = 3 * DAY // 2
@@ -115,9 +113,8 @@ class DriftMonitor(DriftState):
             self.drift, self.unconfirmed = Drift(verdict="stable"), []
             if self.normal_since > newest:
                 self.normal_since = -FAR_FUTURE
-        expired = [each for each in self.drift.findings if not each.is_fault and newest - each.found >= FINDING_TTL]
-        self.normal_since = max([self.normal_since, *(finding.found + DAY // 2 for finding in expired)])
-        self.drift = self.drift.model_copy(update={"findings": [f for f in self.drift.findings if f not in expired]})
+        changes = [finding for finding in self.drift.findings if not finding.is_fault]
+        self._take_as_normal([finding for finding in changes if newest - finding.found >= FINDING_TTL])
         self.past_faults = [fault for fault in self.past_faults if newest - LOOK_BACK < fault.until <= newest + DAY]
 
     def _outages(self, check: OutageCheck, earlier: dict[str, Finding], judged_until: int) -> list[Finding]:
@@ -158,7 +155,11 @@ class DriftMonitor(DriftState):
         """Tonight's findings that are no outages, each with the start that it was first given."""
         suspected, self.unconfirmed = {finding.sensor: finding for finding in self.unconfirmed}, []
         findings = {}
+        if not standing:  # the reference moves on again, and takes in the days of what was accepted
+            self.accepted_changes = []
         for finding in comparison.findings(drifted):
+            if finding.sensor in self.accepted_changes:
+                continue
             finding = _continued(finding, standing.get(finding.sensor) or suspected.get(finding.sensor))
             is_young = finding.sensor not in standing and self.newest - finding.found < CONFIRM_AFTER
             if is_young and comparison.may_pass(finding):
@@ -192,18 +193,6 @@ class DriftMonitor(DriftState):
             unchecked.stopped_days = len(np.unique((later - unchecked.stopped_since) // DAY))
         self.drift = self._verdict(self.drift.findings, unchecked)
 
-    def _verdict(self, findings: list[Finding], otherwise: Drift) -> Drift:
-        if not findings:
-            return otherwise
-        faults = [finding for finding in findings if finding.is_fault]
-        return otherwise.model_copy(
-            update={
-                "verdict": "sensor_fault" if faults else "changed",
-                "findings": findings,
-                "blocking_sensors": [fault.sensor for fault in faults if self.newest - fault.found < PROMOTION_HOLD],
-            }
-        )
-
 
 def _without_counters(rows: SensorFrame) -> SensorFrame:
     return replace(rows, sensors={name: values for name, values in rows.sensors.items() if not is_counter(values)})
@@ -213,6 +202,7 @@ def _continued(finding: Finding, earlier: Finding | None) -> Finding:
     """Tonight's finding as the continuation of an earlier one. A change that turns into a fault starts afresh."""
     if earlier is None or (finding.is_fault and not earlier.is_fault):
         return finding
+    since = finding.since if earlier.since is None else earlier.since
     if earlier.is_fault and not finding.is_fault:  # an offset is sudden only on its first night
-        return earlier.model_copy(update={"trace": finding.trace})
-    return finding.model_copy(update={"found": earlier.found, "since": earlier.start})
+        return earlier.model_copy(update={"trace": finding.trace, "since": since})
+    return finding.model_copy(update={"found": earlier.found, "since": since})

@@ -20,6 +20,30 @@ def change_point(times: Ints, values: Floats) -> int:
     return int(times[gain.argmax() + 1])
 
 
+def ramp_start(times: Ints, values: Floats) -> int:
+    """The time from which a series is best fitted by a straight slope after a level stretch, to within a day."""
+    known = ~np.isnan(values)
+    times, centred = times[known], values[known] - values[known].mean()
+
+    def fit(start: int) -> float:
+        ramp = np.maximum(times - start, 0) / DAY
+        return abs(float(centred @ ramp)) / max(float(ramp.std()), 1e-9)
+
+    candidates = times[np.searchsorted(times, np.arange(times[0], times[-1], DAY))].tolist()
+    return max(candidates or [int(times[0])], key=fit)
+
+
+def is_gradual(times: Ints, values: Floats, step_at: int) -> bool:
+    """Whether a slope explains a series clearly better than a step at a given time does."""
+    known = ~np.isnan(values)
+    ramp = np.maximum(times[known] - ramp_start(times, values), 0) / DAY
+    step = (times[known] >= step_at).astype(float)
+    if ramp.std() == 0 or step.std() == 0 or values[known].std() == 0:
+        return False
+    by_ramp, by_step = (np.corrcoef(shape, values[known])[0, 1] ** 2 for shape in (ramp, step))
+    return bool(by_ramp > 1.5 * by_step)
+
+
 def trace_of(times: Ints, values: Floats, since: int, normal: Floats, expected: Floats | None = None) -> Trace:
     """The readings from well before `since` to the last of `times`. `normal` are readings from before it began."""
     end = int(times[-1])

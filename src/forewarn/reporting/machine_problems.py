@@ -94,7 +94,8 @@ def finding_kind(finding: Finding) -> str:
 
 
 def _advice(config: Config, name: str, finding: Finding, drift: Drift) -> str:
-    advice = f"{_WHAT_TO_CHECK[finding.symptom]}, run `forewarn accept {shlex.quote(name)}`."
+    arguments = [name, finding.sensor] if len(drift.findings) > 1 else [name]
+    advice = f"{_WHAT_TO_CHECK[finding.symptom]}, run `forewarn accept {shlex.join(arguments)}`."
     if finding.sensor in drift.blocking_sensors and config.machine(name).detectors:
         advice += " Meanwhile, promotions of this machine's models are held."
     return advice

@@ -127,7 +127,8 @@ def _evidently_report(
     findings = monitor.drift.findings
     if not findings:
         return None
-    if {(each.sensor, each.symptom) for each in findings} == {(each.sensor, each.symptom) for each in before.findings}:
+    known = {(each.sensor, each.symptom, each.since) for each in before.findings}
+    if before.report and known == {(each.sensor, each.symptom, each.since) for each in findings}:
         return before.report
     path = f"drift/{name}/{to_datetime(monitor.newest):%Y-%m-%d}.html"
     try:
