@@ -92,7 +92,7 @@ class Trial:
         return float(count_events(labelled[first:], scores[first:] > threshold).caught.mean())
 
     def run(self) -> TrialResult | None:
-        """Train as the candidate `trees` does, on fewer rows. None if the events are too bunched in time to be held out."""
+        """Train as the candidate `trees` does, on fewer rows. None if no events can be held out."""
         positions, X = self._rows_with(np.arange(len(self.background.positions)))
         labelled, places = self.labelled.take(positions), np.arange(len(positions))
         if not (folds := self._folds(labelled)):
