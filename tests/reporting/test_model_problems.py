@@ -95,16 +95,24 @@ def test_a_hold_is_an_item_unless_a_faulty_sensor_already_says_so(plant):
     assert decide(plant, "held", challenger=3) == ["promotion_held"]
 
 
-def test_a_leak_stays_while_it_grows_and_while_it_cannot_be_seen(plant):
-    decide(plant, "unchanged", alerts=["Cylinder 2 leaks about 15 L/min."])
-    (leak,) = status(plant).items
-    decide(plant, "unchanged", alerts=["Cylinder 2 leaks about 35 L/min."])
-    decide(plant, "unchanged", Drift(verdict="too_little_data", stopped_since=0))
-    decide(plant, "unchanged", alerts=["No cycle could be judged."])
-    assert [(item.since, "35" in item.message) for item in status(plant).items if item.id == leak.id] == [
-        (leak.since, True)
-    ]
+@pytest.mark.parametrize("kind", ["leak", "model_alert"])
+def test_a_leak_that_grows_is_one_item_and_outlasts_a_night_without_a_decision(plant, kind):
+    identities = set()
+    for alert in ("Cylinder 2 leaks about 15 L/min.", "Cylinder 2 leaks about 35 L/min."):
+        topics = {"leak": alert} if kind == "leak" else {}
+        assert decide(plant, "unchanged", alerts=[alert], alerts_by_topic=topics) == report(plant) == [kind]
+        identities |= {(item.id, item.since) for item in status(plant).items if alert in item.message}
+    assert len(identities) == 1 and "35 L/min" in text_of(outbox(plant)[-1])
     assert decide(plant, "unchanged") == []
+
+
+def test_a_damaged_history_is_an_item_and_mends_nothing(plant):
+    decide(plant, "awaiting_approval", challenger=2)
+    with (plant.repository / f"history/{MODEL}.jsonl").open("a") as file:
+        file.write("nonsense\n")
+    assert (
+        report(plant) == sorted(item.kind for item in status(plant).items) == ["awaiting_approval", "history_damaged"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ EXPECTED = {
     "set-aside": "file_set_aside",
     "silent": "no_new_data",
     "lost": "validate_failed",
-    "leaking": "model_alert",
+    "leaking": "leak",
     "waiting": "awaiting_approval",
     "meter": "sensor_fault",
     None: "address_refused",

@@ -16,7 +16,7 @@ from forewarn.registry.decision_log import DecisionLog, LogEntry
 from forewarn.reporting import machine_problems
 from forewarn.reporting.delivery import DELIVERY
 from forewarn.reporting.devices import BROKER_DOWN, DEVICES, Fleet
-from forewarn.reporting.model_problems import ALERT, ModelProblems
+from forewarn.reporting.model_problems import ModelProblems
 from forewarn.reporting.nightly_report import MachineReport, ModelReport, NightlyReport
 from forewarn.reporting.open_items import OpenItem, by_urgency, remind, update_items
 from forewarn.reporting.rendering import local
@@ -170,23 +170,11 @@ class ReportBuilder:
             return self.fleet is not None and not any(problem.kind == BROKER_DOWN for problem in self._problems)
         if item.machine is not None and item.machine not in config.machines:
             return True
+        if item.model in config.models and item.model not in self._entries:  # its history could not be read
+            return False
         if item.is_failure and item.model and item.model not in config.models:
             return True
-        if item.kind == ALERT and item.model in config.models:
-            return self._alert_was_checked(item)
         return self.step_ran(item)
-
-    def _alert_was_checked(self, item: OpenItem) -> bool:
-        """A stopped machine, a faulty sensor or a later alert may hide a leak. None of them mends it."""
-        drift = self.night.drifts.get(item.machine or "")
-        if drift is None or drift.verdict == "sensor_fault" or drift.stopped_since is not None:
-            return False
-        starts = {each.key: each.since for each in self.reported.items}
-        return not any(
-            starts.get((each.machine, each.kind, each.subject), self.now) > item.since
-            for each in self._problems
-            if each.kind == ALERT and each.subject.startswith(f"{item.model}:")
-        )
 
     def _next_state(self, machines: list[MachineReport], items: list[OpenItem], must_mail: bool) -> ReportState:
         reported, night = self.reported, self.night

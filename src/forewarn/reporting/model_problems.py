@@ -16,7 +16,6 @@ from forewarn.registry.decision_log import DecisionLog, LogEntry
 from forewarn.results import Problem
 from forewarn.times import DAY, to_timestamp_ns
 
-ALERT = "model_alert"
 SETTLED_BY_HAND = ("awaiting_approval", "promotion_held", "missed_events", "false_warnings")
 """The kinds that a promotion, a rollback or a withdrawal ends at once."""
 ALPHA = 0.005
@@ -43,11 +42,19 @@ class ModelProblems:
         yield from self._false_warnings()
 
     def _alerts(self) -> Iterator[Problem]:
+        """An alert's topic, such as `leak`, is its kind. One without is known by its words, less the figures."""
+        if (last_night := self.history.last_night) is None:
+            return
+        topics = {alert: topic for topic, alert in last_night.alerts_by_topic.items()}
         advice = "Have it looked into. This ends on the first night that checks it and no longer finds it."
-        for alert in self.history.last_night.alerts if self.history.last_night else []:
-            wording = short_hash(re.sub(r"\d[\d.,]*", "", alert))[:8]  # a leak that grows is still the same leak
-            problem = self._problem(ALERT, f"{self.model.name}: {alert}", advice, self.newest)
-            yield problem.model_copy(update={"subject": f"{self.model.name}: {wording}"})
+        for alert in last_night.alerts:
+            problem = self._problem(
+                topics.get(alert, "model_alert"), f"{self.model.name}: {alert}", advice, self.newest
+            )
+            if alert not in topics:
+                wording = re.sub(r"\d[\d.,]*", "", alert)
+                problem.subject += f": {short_hash(wording)[:8]}"
+            yield problem
 
     def _awaiting_approval(self) -> Iterator[Problem]:
         waiting = [entry for entry in self._under_this_champion() if entry.gate_result.decision == "awaiting_approval"]
