@@ -117,7 +117,7 @@ def test_new_settings_reach_the_released_champion_without_new_data(tmp_path):
     promotion.rollback(plant, MODEL, None, "ada", "")
     night(plant := filter_plant(tmp_path, *machine, false_warnings_per_day=0.1))
     assert released(plant).onnx == before.onnx
-    assert "does not have today's settings" in history_of(plant, MODEL).last_night.alerts[0]
+    assert "does not have today's settings" in history_of(plant, MODEL).last_night.alerts[-1]
 
 
 def test_a_champion_that_does_not_record_its_budget_is_revised_by_its_recipe(tmp_path):
@@ -146,3 +146,20 @@ def test_a_hold_is_judged_again_after_accept_and_only_a_champion_has_a_last_day(
     files = registry_of(plant).files(MODEL, history_of(plant, MODEL).champion, "report")
     assert files["trade_off.png"].startswith(b"\x89PNG")
     assert "(chosen)" in json.dumps(json.loads(files["dossier.json"])["tables"])
+
+
+def test_lost_skill_stays_an_alert_until_a_successor_is_promoted(tmp_path):
+    readings, alarms = filter_machine(7000, events=70)
+    plant = filter_plant(tmp_path, readings[:1800], alarms)
+    night(plant)
+    readings.loc[1800:, ["dp", "air"]] = readings.loc[1800:, ["air", "dp"]].to_numpy() + np.array([30, -30])
+
+    def result_with(**keys):
+        accept(plant, "m")
+        night(filter_plant(tmp_path, readings, alarms, **keys))
+        result = history_of(plant, MODEL).last_night
+        return result.decision, any("lost its skill" in alert for alert in result.alerts)
+
+    assert result_with(promotion="manual") == ("awaiting_approval", True)
+    assert result_with(min_events=500) == ("too_few_events", True)
+    assert result_with() == ("promoted", False)

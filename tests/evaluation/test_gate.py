@@ -120,3 +120,8 @@ def test_a_champion_without_skill_or_successor_is_reported():
     gate_result = compare(probabilities(0, 1), probabilities(0, 2))
     assert gate_result.decision == "kept"
     assert "lost its skill" in gate_result.alerts[0]
+
+
+def test_a_champion_that_was_known_to_catch_few_has_not_lost_its_skill():
+    weak = scores_of(probabilities(0.2, 0))
+    assert gate.compare_with_champion(LABELLED, weak, weak, BUDGET, is_eligible=False, champion_share=0.2).alerts == []

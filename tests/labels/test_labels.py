@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forewarn.labels import Intervals, blow_off, blow_off_labels, fault_codes, intervals_of
+from forewarn.labels.fault_codes import without_late_ends
 from plants import MINUTE, plain_rows, simulated
 
 opening = st.sampled_from([0.0, 0.0, 5.0, 20.0, 50.0, np.nan])
@@ -88,3 +89,11 @@ def test_no_label_reaches_across_a_gap():
     )
     np.testing.assert_array_equal(labelled.y, [0, 0, np.nan, np.nan, 0, np.nan, np.nan])
     assert len(labelled.events) == 0
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 30))))
+def test_only_an_alarm_within_which_its_code_came_and_went_loses_its_end(alarms):
+    starts, lengths = np.array(sorted(alarms), np.int64).reshape(-1, 2).T
+    pairs = list(zip(starts, starts + lengths, strict=True))
+    expected = [start if any(start < since and until < end for since, until in pairs) else end for start, end in pairs]
+    assert without_late_ends(Intervals(starts, starts + lengths)).ends.tolist() == expected

@@ -1,4 +1,4 @@
-"""Commands that study the plant's data, and leave the registry alone."""
+"""Commands that experiment on the plant's data, and leave the registry alone."""
 
 import time
 from dataclasses import asdict

@@ -37,8 +37,9 @@ def evaluate_gate(y_true: ClassNames, challenger: ClassNames, champion: ClassNam
     losses = np.count_nonzero((challenger != y_true) & (champion == y_true))
     comparison = f"The challenger {new}, and the champion {old.accuracy:.1%}"
     if has_skill and new.accuracy - old.accuracy >= MARGIN and stats.binom.sf(wins - 1, wins + losses, 0.5) < ALPHA:
-        return GateResult(decision="promoted", reason=f"{comparison}.")
-    gate_result = GateResult(decision="kept", reason=f"{comparison}: not clearly worse.")
+        gate_result = GateResult(decision="promoted", reason=f"{comparison}.")
+    else:
+        gate_result = GateResult(decision="kept", reason=f"{comparison}: not clearly worse.")
     if old.recall < LOST_RECALL:
         gate_result.open_alert(LOST_SKILL, "The champion has lost its skill, and has no successor.")
     else:

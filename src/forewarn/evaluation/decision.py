@@ -68,6 +68,7 @@ class GateResult(StoredModel):
 
     def close_alert(self, topic: str) -> None:
         """Record that tonight's evidence shows nothing wrong with a topic."""
+        self.alerts = [alert for alert in self.alerts if alert != self.alerts_by_topic.get(topic)]
         self.alerts_by_topic[topic] = ""
 
 

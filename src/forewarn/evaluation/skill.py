@@ -9,6 +9,8 @@ from forewarn.evaluation.metrics import ForecastMetrics
 from forewarn_edge.forecasting.trade_off import TradeOff, WarningBudget
 
 USEFUL_SHARE = 1 / 3
+SOUND_SHARE = 2 / 3
+"""No more than this share of the events is expected of any model on new rows."""
 MIN_CAUGHT = 3
 ALPHA = 0.002
 """How often noise may pass a test. The gate is asked every night, so one in twenty would be monthly."""
@@ -56,11 +58,11 @@ def is_useful(metrics: ForecastMetrics) -> bool:
     return bool(stats.binom.sf(metrics.caught - 1, metrics.events, metrics.chance) < ALPHA)
 
 
-def is_clearly_blind(metrics: ForecastMetrics) -> bool:
-    """Whether it missed more than bad luck explains: a model that catches two events in three would not."""
+def is_clearly_blind(metrics: ForecastMetrics, expected_share: float) -> bool:
+    """Whether it caught few events, and fewer than bad luck explains in a model that should catch this share."""
     if metrics.caught >= USEFUL_SHARE * metrics.events:
         return False
-    return bool(stats.binom.cdf(metrics.caught, metrics.events, 2 / 3) < 0.02)
+    return bool(stats.binom.cdf(metrics.caught, metrics.events, min(expected_share, SOUND_SHARE)) < 0.02)
 
 
 def is_clearly_over_budget(metrics: ForecastMetrics, budget: WarningBudget) -> bool:

@@ -10,7 +10,6 @@ from forewarn.data.machine_data import MachineData, label_records_in, load_machi
 from forewarn.data.store.resampling import changes
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.cycles.config import CycleLeak
-from forewarn.detectors.cycles.segmentation import learn_segmenter
 from forewarn.evaluation.class_split import split_by_class
 from forewarn.labels.cycle_classes import UNLABELLED, ClassTimeline
 from forewarn.times import DAY, to_timestamp_ns
@@ -106,6 +105,8 @@ def training_rows(rows: SensorFrame, classes: ClassTimeline) -> SensorFrame:
 
 def segmenter_for(model: ModelSpec[CycleLeak], rows: SensorFrame) -> CycleSegmenter:
     """Learn from some rows how to cut the machine's cycles."""
+    from forewarn.detectors.cycles.segmentation import learn_segmenter  # SciPy is slow to import
+
     detector, machine = model.detector, model.machine
     return learn_segmenter(
         rows,

@@ -25,7 +25,7 @@ from forewarn.detectors.protocol import Trainer
 from forewarn.evaluation import classification
 from forewarn.evaluation.class_split import split_by_class
 from forewarn.evaluation.classification import MIN_CYCLES, classification_metrics
-from forewarn.evaluation.decision import BROKEN_CANDIDATES, LOST_SKILL, GateResult
+from forewarn.evaluation.decision import BROKEN_CANDIDATES, GateResult
 from forewarn.evaluation.metrics import ClassificationMetrics
 from forewarn.export.bundle import input_schema_of, with_self_test
 from forewarn.hashing import short_hash
@@ -150,8 +150,6 @@ class CycleTrainer(Trainer[CycleResult]):
             gate_result = classification.evaluate_gate(names[self.split[2]], challenger.predicted, None)
         else:
             gate_result = self._compare(challenger, champion)
-        if gate_result.decision == "promoted":
-            gate_result.close_alert(LOST_SKILL)
         gate_result.set_alert(BROKEN_CANDIDATES, " ".join(self.failures))
         return gate_result
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from forewarn.config.candidates import CandidateError
 from forewarn.data.machine_data import MachineData
-from forewarn.detectors.forecasting.champion import first_unseen_row, load_forecaster, why_obsolete
+from forewarn.detectors.forecasting.champion import expected_share, first_unseen_row, load_forecaster, why_obsolete
 from forewarn.detectors.forecasting.config import BLEND, THRESHOLD, ForecastSpec
 from forewarn.detectors.forecasting.labelling import label_rows
 from forewarn.detectors.forecasting.monitoring import add_last_day_metrics, air_blown_off, recent_warnings
@@ -166,7 +166,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
             if reason := why_obsolete(champion, self.model, self.machine_data, self.silent):
                 note = f"The champion can no longer be scored: {reason}."
                 gate_result.notes.append(note)
-                gate_result.set_alert(LOST_SKILL, "" if gate_result.decision == "promoted" else note)
+                gate_result.open_alert(LOST_SKILL, note)
             else:
                 gate_result = self._compare(challenger, champion, is_eligible=gate_result.decision == "promoted")
         if doubt := self.doubt_about_data():
@@ -222,7 +222,13 @@ class ForecastTrainer(Trainer[ForecastResult]):
             reason = "Too few events are new to both the challenger and the champion to compare them."
             return GateResult(decision="kept", reason=reason, metrics={"challenger": challenger.metrics})
         scores = challenger.scores[shared.start - test.start :], champion.score(rows, shared)
-        gate_result = gate.compare_with_champion(labelled, *scores, self.model.detector.budget, is_eligible=is_eligible)
+        gate_result = gate.compare_with_champion(
+            labelled,
+            *scores,
+            self.model.detector.budget,
+            is_eligible=is_eligible,
+            champion_share=expected_share(champion),
+        )
         simple = self.threshold_baseline.scores[shared.start - test.start :]
         gate_result.metrics[PERSISTENCE] = persistence_baseline(labelled)
         gate_result.metrics[self._baseline_name] = forecast_metrics(labelled, simple.probability, simple.warning)

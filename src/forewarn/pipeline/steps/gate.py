@@ -2,7 +2,7 @@
 
 from forewarn.config import Detector, ModelSpec
 from forewarn.drift.results import Drift
-from forewarn.evaluation.decision import Decision, GateResult, TrainingContext
+from forewarn.evaluation.decision import LOST_SKILL, Decision, GateResult, TrainingContext
 from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog, LogEntry
 from forewarn.results import RunState
@@ -75,6 +75,7 @@ def _decide(gate_result: GateResult, model: ModelSpec[Detector], drift: Drift, h
 def _record(gate_result: GateResult, history: DecisionLog) -> None:
     """Append the night's entry. A revision of a champion that stays gets an entry of its own, before that."""
     if gate_result.decision == "promoted":
+        gate_result.close_alert(LOST_SKILL)  # not before: a successor may yet be held
         history.append(LogEntry(model=history.model, champion=gate_result.challenger, gate_result=gate_result))
         return
     revision = gate_result.revision if gate_result.against == history.champion else None
