@@ -53,6 +53,13 @@ def test_a_wrong_meter_is_found_after_a_weekend_and_stays_until_it_is_mended(spo
     assert (sensor, named) == ("flow", symptom) and 7 * DAY <= since / MINUTE <= 7 * DAY + 370
 
 
+@pytest.mark.parametrize("spoil", [lambda values: 12.5, lambda values: values * 14.5])
+def test_a_fault_that_outlasted_the_good_days_is_not_what_a_mended_meter_is_held_to(spoil):
+    sensors = press(10)
+    sensors["flow"][2 * DAY : 8 * DAY] = spoil(sensors["flow"][2 * DAY : 8 * DAY])
+    assert [bool(drift.findings) for drift in nights(sensors, range(3, 11))] == [True] * 6 + [False] * 2
+
+
 def test_an_accepted_scale_is_the_usual_one():
     sensors, monitor = press(10), DriftMonitor()
     sensors["flow"][5 * DAY :] *= 14.5

@@ -82,16 +82,13 @@ class DriftMonitor(DriftState):
         faults = self._outages(OutageCheck(days, self.past_faults, fewest_days), earlier, judged_until)
         broken = {finding.sensor for finding in [*faults, *self.accepted_outages]}
         standing = {name: each for name, each in earlier.items() if not each.is_outage and name not in broken}
+        days = Day.all_of(self._without_past_faults(days[-1].rows), running, newest)
         if observation.signals:
-            for meter in observation.meters:
-                before = standing.pop(meter, None)
-                if meter not in broken and (fault := rescaled_meter(meter, self._days_since_accepted(days), before)):
-                    faults.append(fault)
+            working = [meter for meter in observation.meters if meter not in broken]
+            faults += self._rescaled_meters(days, {name: standing.pop(name, None) for name in working}, judged_until)
             # Cycles cannot be cut, or mean nothing, while a meter is wrong.
             is_blind = any(name in observation.meters for name in [*broken, *(fault.sensor for fault in faults)])
             days = [] if is_blind else self._days_of(observation.signals())
-        else:
-            days = Day.all_of(self._without_past_faults(days[-1].rows), running, newest)
         comparison = self._comparison(days, standing.values(), broken, judged_until)
         if comparison is None or not comparison.comparable:
             self.drift = self._verdict([*faults, *standing.values()], Drift(verdict="too_little_data"))
@@ -101,8 +98,16 @@ class DriftMonitor(DriftState):
         self.drift = self._verdict([*faults, *changes], stable)
         return comparison
 
-    def _days_since_accepted(self, days: list[Day]) -> list[Day]:
-        return [day for day in days[:-1] if day.end > self.normal_since - DAY] + days[-1:]
+    def _rescaled_meters(self, days: list[Day], earlier: dict[str, Finding | None], judged_until: int) -> list[Finding]:
+        """The findings on some meters, each given with its earlier one. Mended ones are added to the past faults."""
+        since_accepted = [day for day in days[:-1] if day.end > self.normal_since - DAY] + days[-1:]
+        findings = []
+        for meter, before in earlier.items():
+            if finding := rescaled_meter(meter, since_accepted, before):
+                findings.append(finding)
+            elif before:
+                self.past_faults.append(PastFault(sensor=meter, since=before.start, until=judged_until + 1))
+        return findings
 
     def _days_of(self, signals: SensorFrame) -> list[Day]:
         return Day.all_of(self._without_past_faults(signals), np.ones(len(signals), bool), self.newest)
