@@ -12,7 +12,8 @@ from forewarn.reporting.registry_reader import RegistryReader
 from forewarn_edge.files import write_atomically
 
 logger = logging.getLogger(__name__)
-MAX_CHARTS_A_MACHINE = 12
+MAX_CHARTS = 60
+"""A night's charts are shared among the machines with findings, but each of those gets at least three."""
 _WORTH_CHARTS = ("promoted", "awaiting_approval", "held")
 
 SensorLookup = Callable[[str, int], list[str] | None]
@@ -21,10 +22,11 @@ SensorLookup = Callable[[str, int], list[str] | None]
 
 def add_finding_charts(nightly: NightlyReport) -> None:
     """Draw the chart of each finding, in memory."""
-    for machine in nightly.machines:
+    troubled = [machine for machine in nightly.machines if machine.drift.findings]
+    for machine in troubled:
         items = [item for item in nightly.items if item.machine == machine.name]
         findings = [(item, finding) for item in items if (finding := nightly.finding_of(item)) and finding.trace]
-        for item, finding in findings[:MAX_CHARTS_A_MACHINE]:
+        for item, finding in findings[: max(3, MAX_CHARTS // len(troubled))]:
             with _optional(f"the chart of {finding.sensor} on {machine.name}"):
                 from forewarn.reporting.finding_chart import finding_chart  # Matplotlib is slow to import
 

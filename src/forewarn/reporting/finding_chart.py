@@ -5,6 +5,7 @@ from datetime import tzinfo
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from forewarn.drift.results import Finding, Trace
 from forewarn.reporting.charts import BLUE, GREY, RED, chart, dates
@@ -26,7 +27,7 @@ _LABELS = {
 @chart
 def finding_chart(finding: Finding, trace: Trace, zone: tzinfo) -> Figure:
     """A finding's chart, with lettering that is large enough to be read on a phone."""
-    figure = Figure((4.6, 2.1), layout="constrained")
+    figure = Figure((4.6, 2.2), layout=ConstrainedLayoutEngine(rect=(0, 0.05, 1, 0.95)))  # a stamp may go below
     plot = figure.add_subplot()
     times = dates(np.linspace(trace.start, trace.end, 2 * len(trace.low) + 1)[1::2].astype(np.int64).tolist())
     start, end, began = dates([trace.start, trace.end, max(trace.start, finding.start)])

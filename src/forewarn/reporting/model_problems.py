@@ -68,7 +68,7 @@ class ModelProblems:
         yield self._problem("awaiting_approval", message, advice, to_timestamp_ns(waiting[-1].time, UTC))
 
     def _held(self) -> Iterator[Problem]:
-        """A hold for a faulty sensor is told with that sensor, and not once more for each model."""
+        """A hold for a faulty sensor is reported with that sensor, and not once more for each model."""
         decisions = (entry for entry in self._under_this_champion() if entry.gate_result.decision != "unchanged")
         last = next(decisions, None)
         if last and last.gate_result.decision == "held" and not self.drift.blocking_sensors:
