@@ -137,7 +137,10 @@ def test_a_cycle_champion_gets_new_settings_keeps_its_leak_open_and_says_when_it
     assert alerts() == ["The last day's cycles could not be judged: `flow` was stuck at 7.", leak]
     champion = CycleBundle(registry_of(plant).bundle("rig.seals", history_of(plant, "rig.seals").champion))
     assert (champion.metadata.candidate, champion.metadata.input_schema.aliases) == ("forest", {"Q": "flow"})
-    record(tmp_path, "mended", "2026-04-06 08:00", {"": (0, 0)})
+    empty = stuck.assign(timestamp=stuck["timestamp"] + pd.Timedelta(hours=30), flow=np.nan)
+    pd.concat([stuck.assign(flow=7.0), empty]).to_parquet(tmp_path / "stuck.parquet")
+    assert alerts() == ["The last day's cycles could not be judged: `flow` gave no reading.", leak]
+    record(tmp_path, "mended", "2026-04-07 08:00", {"": (0, 0)})
     assert alerts() == []
 
 

@@ -125,3 +125,9 @@ def test_a_champion_without_skill_or_successor_is_reported():
 def test_a_champion_that_was_known_to_catch_few_has_not_lost_its_skill():
     weak = scores_of(probabilities(0.2, 0))
     assert gate.compare_with_champion(LABELLED, weak, weak, BUDGET, is_eligible=False, champion_share=0.2).alerts == []
+
+
+def test_a_few_near_misses_within_the_budget_do_not_silence_a_good_model():
+    probability = probabilities(1, 0, lift=0.5) * 0.9
+    probability[range(200, 1400, 200)] = 1  # six false warnings, where eight are allowed
+    assert metrics_of(probability).caught == 30

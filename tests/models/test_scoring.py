@@ -9,12 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
+from forewarn.export.converters import booster_to_onnx
 from forewarn.export.onnx_builder import Graph
 from forewarn.features.selection import select_sensors
 from forewarn.models.forecasting import lstm
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
 from forewarn.models.forecasting.calibration import to_ensemble_scale
-from forewarn.models.forecasting.trees import trees
+from forewarn.models.forecasting.sequence_dataset import SequenceDataset
+from forewarn.models.forecasting.trees import fit_boosters, trees
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
 from forewarn_edge.features import WindowFeatures
@@ -183,3 +185,26 @@ def test_on_the_ensembles_scale_a_members_scores_pass_a_threshold_as_often_as_th
     moved = to_ensemble_scale(members[:, 0], members, ensemble)
     assert np.all(np.diff(moved[np.argsort(members[:, 0])]) >= 0)
     assert np.mean(moved > np.quantile(ensemble, 0.98)) == pytest.approx(0.02, rel=0.25)
+
+
+def test_the_exported_trees_are_the_trained_ones_where_readings_are_missing_too():
+    random = np.random.default_rng(0)
+    X = np.where(random.random((2000, 4)) < 0.1, np.nan, random.normal(size=(2000, 4))).astype(np.float32)
+    y = np.isnan(X[:, 0]) & (X[:, 1] > 0)
+    (booster,) = fit_boosters(X, y, np.ones(2000), [np.ones(2000, bool)], seed=0)
+    np.testing.assert_allclose(
+        Runtime(booster_to_onnx(booster))(X)["scores"][:, 0], booster.inplace_predict(X), atol=1e-6
+    )
+
+
+def test_no_lstm_member_is_shown_a_label_that_its_fold_excludes(trained):
+    training = trained[0].training
+    inputs = trained[1]["lstm"].bundle.metadata.inputs
+    for fold in training.folds:
+        labelled = training.labelled
+        flipped = np.where(fold.may_learn(np.arange(len(labelled.y))), 0, 1).astype(np.float32)
+        only_excluded = replace(training, labelled=replace(labelled, label=lambda _, y=flipped: y))
+        dataset = SequenceDataset(only_excluded, inputs, torch.device("cpu"))
+        for each, shown in [(dataset, True), (dataset.for_fold(fold), False)]:
+            _, targets, counted = each.batch(dataset.chunks)
+            assert bool((targets[..., -1] * counted).any()) is shown

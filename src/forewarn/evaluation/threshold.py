@@ -12,22 +12,22 @@ BUDGET_COST = 0.12
 """Spending the whole budget must catch this share of the events more. That sets the cost of one false warning."""
 MAX_COST = 0.6
 """Of one false warning, in caught events."""
+WORTH_THE_MARGIN = 1.5
+"""The last part of the budget is spent only if that catches this many times the events."""
 AMPLE_SHARE, AMPLE_FACTOR = 0.9, 3
 """Once this share of the events is caught, each further false warning costs so many times as much."""
 
 
 def choose_threshold(curve: TradeOff, budget: WarningBudget) -> float:
-    """The threshold with about the best `net_caught`, among those safely within the budget.
+    """The threshold with about the best `net_caught`, among those within the budget.
 
-    The very best would sit just under one event's score, and be luck. So each threshold gets a weight that
-    falls by e for each event that it is worse than the best, and the median is taken.
+    A count differs from one period to the next by up to twice its square root, so that much is kept in hand.
+    But over a few days, a couple of near misses could then silence a good model. In that case it is spent.
     """
     allowed = budget.per_day * curve.running_days
-    # A count differs from one period to the next by up to twice its square root, so that much is kept in hand.
-    permitted = _within(curve, max(allowed - 2 * np.sqrt(allowed), allowed / 2), budget.time_share)
-    value = net_caught(curve, budget)[permitted]
-    weights = np.exp(value - value.max()).cumsum()
-    return float(np.array(curve.thresholds)[permitted][np.searchsorted(weights, weights[-1] / 2)])
+    safe = _best_place(curve, budget, max(allowed - 2 * np.sqrt(allowed), allowed / 2))
+    full = _best_place(curve, budget, allowed)
+    return curve.thresholds[full if curve.caught[full] > WORTH_THE_MARGIN * curve.caught[safe] else safe]
 
 
 def net_caught(curve: TradeOff, budget: WarningBudget) -> Floats:
@@ -53,6 +53,17 @@ def tighten_to_budget(labelled: LabelledData, probability: Floats, threshold: fl
 def position_of(curve: TradeOff, threshold: float) -> int:
     """The place on the curve of a threshold, or of the next stricter one."""
     return min(int(np.searchsorted(curve.thresholds, threshold)), len(curve.thresholds) - 1)
+
+
+def _best_place(curve: TradeOff, budget: WarningBudget, false_warnings: float) -> int:
+    """The very best threshold would sit just under one event's score, and be luck.
+
+    So each gets a weight that falls by e for each event that it is worse than the best, and the median is taken.
+    """
+    permitted = np.flatnonzero(_within(curve, false_warnings, budget.time_share))
+    value = net_caught(curve, budget)[permitted]
+    weights = np.exp(value - value.max()).cumsum()
+    return int(permitted[np.searchsorted(weights, weights[-1] / 2)])
 
 
 def _within(curve: TradeOff, false_warnings: float, time_share: float) -> Mask:

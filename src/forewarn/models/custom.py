@@ -74,7 +74,8 @@ def fit_custom(candidate: CustomCandidate, X: Floats, y: Ints, seed: int) -> Con
 def try_custom(candidate: CustomCandidate, features: int, classes: int) -> None:
     """Raise CandidateError unless a candidate can be fitted and exported, on a few made-up rows of this shape."""
     random = np.random.default_rng(0)
-    y = np.arange(_TRIAL_ROWS) % (classes + 2) % classes if classes > 2 else (np.arange(_TRIAL_ROWS) % 4 == 0) * 1
+    y = np.arange(_TRIAL_ROWS) % (2 * classes)
+    y[y >= classes] = 0  # a sampler needs a majority class
     X = random.normal(size=(_TRIAL_ROWS, features)) + 0.3 * random.normal(size=(classes, features))[y]
     fit_custom(candidate, X.astype(np.float32), y, seed=0)
 
@@ -133,6 +134,8 @@ def _check_parity(converted: ConvertedClassifier, X: Floats, expected: Floats) -
         raise ValueError("its own scores are not all numbers")
     graph = Graph(["rows", X.shape[1]])
     onnx = graph.export({"probabilities": (converted.to_onnx(graph, graph.inputs), ["rows", converted.classes])})
-    differences = np.abs(Runtime(onnx)(X)["probabilities"] - expected).max(axis=1)
+    run = Runtime(onnx)
+    found = np.concatenate([run(X[:1])["probabilities"], run(X[1:])["probabilities"]])  # a device scores single rows
+    differences = np.abs(found - expected).max(axis=1)
     if (mismatched := np.mean(~(differences <= TOLERANCE))) > MAX_MISMATCHED:
         raise ValueError(f"the graph's scores differ from its own in {mismatched:.0%} of rows")

@@ -198,20 +198,15 @@ class ForecastTrainer(Trainer[ForecastResult]):
     def _judge_alone(self, challenger: ForecastResult) -> GateResult:
         """The result as if there were no champion."""
         metrics, naive = self.unseen_metrics(challenger), persistence_baseline(self.unseen)
-        simple, curve = (
-            self.unseen_metrics(self.threshold_baseline),
-            trade_off(self.unseen, challenger.unseen_probability),
-        )
-        skill = skill_of(curve, metrics, self.model.detector.budget)
+        simple = self.unseen_metrics(self.threshold_baseline)
+        skill = skill_of(trade_off(self.unseen, challenger.unseen_probability), metrics, self.model.detector.budget)
         gate_result = gate.first_champion(skill, metrics, challenger.metrics)
         if skill is not Skill.NONE and naive.caught and metrics.caught <= naive.caught:
             gate_result.decision = "no_skill"
             gate_result.reason = f'The challenger {metrics}, which is no better than "{PERSISTENCE}".'
         gate_result.metrics = {"challenger": metrics, PERSISTENCE: naive, self._baseline_name: simple}
         if gate_result.decision != "promoted" and is_useful(simple) and THRESHOLD not in self.model.detector.candidates:
-            gate_result.notes.append(
-                f"{self._baseline_name.replace('a', 'A', 1)} {simple}. Add `{THRESHOLD}` to `candidates`."
-            )
+            gate_result.notes.append(f"Add `{THRESHOLD}` to `candidates`: {self._baseline_name} {simple}.")
         return gate_result
 
     def _compare(self, challenger: ForecastResult, champion: ForecastBundle, *, is_eligible: bool) -> GateResult:

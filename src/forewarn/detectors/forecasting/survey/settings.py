@@ -57,6 +57,7 @@ def suggested_config(model: ForecastSpec, findings: Iterable[CodeFinding]) -> st
 
 def _guess_column(data: MachineData) -> str:
     columns = [name for name in data.rows.sensors if _ALARM_COLUMN.search(name)]
+    columns = [name for name in columns if _ALARM_COLUMN.fullmatch(name)] or columns
     if len(columns) != 1:
         raise UsageError(
             f"Say where {data.name} has its alarm codes: name the column with --column, or give it an `events` log. "
