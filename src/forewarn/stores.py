@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from forewarn.data.store import dvc_repository
-from forewarn.data.store.archive import Archive
+from forewarn.data.store.archive import LEDGER_COPY, Archive
 from forewarn.data.store.remote import copy_missing
 from forewarn.data.store.renames import Renames
 from forewarn.data.store.snapshot import Snapshot
@@ -63,6 +63,8 @@ def follow_remote(plant: Plant) -> None:
                     f"`remote` has changed, but {before} could not be copied to {plant.remote}: {error}. If the old "
                     f"one is gone for good, delete {plant.repository / '.dvc' / 'config'} and run again."
                 ) from error
+            for last_uploaded in plant.store.glob(f"cache/*/{LEDGER_COPY}"):
+                last_uploaded.unlink()
         dvc_repository.configure_remote(plant.repository, plant.remote)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from forewarn.commands import feedback, review
 from forewarn.commands.export import export
+from forewarn.commands.promotion import withdraw
 from forewarn.commands.rename import rename
 from forewarn.commands.score import score
 from forewarn.errors import UsageError
@@ -84,6 +85,14 @@ def test_a_name_changed_only_in_the_config_is_reported_and_can_be_mended_after_t
     assert registry_of(plant).numbers(displaced) == {1}
     intake(plant)
     assert_moved(plant, established, "c2.leak")
+
+
+def test_a_withdrawn_model_does_not_displace_the_one_that_runs_under_the_new_name(plant):
+    (plant.root / "forewarn.yaml").write_text(CONFIG.replace("leak:", "surge:"))
+    assert night(plant)["models"]["c1.surge"]["champion"] == 1
+    withdraw(Plant.open(plant.root), "c1.leak", "ada", "renamed")
+    assert rename(Plant.open(plant.root), "c1.leak", "c1.surge").models == {}
+    assert list(channel_of(plant).latest().models) == ["c1.surge"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from forewarn.commands.files import forget, list_files
+from forewarn.commands.rename import rename
 from forewarn.data.store.snapshot import object_path
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.plant import Plant
@@ -250,3 +251,37 @@ def test_an_alarm_log_that_rolls_keeps_its_old_entries_and_an_edited_one_says_wh
     assert hours_after(3, 4, 5) == ([1, 2, 3, 4, 5], [])
     hours, (told,) = hours_after(3, 5)
     assert hours == [1, 2, 3, 5] and told.startswith("1 logged alarm was removed")
+
+
+@pytest.mark.parametrize("change", ["repository lost", "machine renamed", "remote moved"])
+def test_a_restore_never_shortens_the_remotes_list_of_versions(plant, tmp_path, change):
+    backup = shutil.copytree(plant.repository, tmp_path / "backup")
+    config, machine = (plant.root / "forewarn.yaml").read_text(), "n" if change == "machine renamed" else "m"
+    if change == "machine renamed":
+        plant = rename(plant, "m", "n").plant
+    elif change == "remote moved":
+        plant = reconfigured(plant, remote=str(tmp_path / "remote"))
+    daily(plant, [3, 4])
+    shutil.rmtree(plant.repository)
+    shutil.rmtree(plant.store / "cache")
+    if change != "repository lost":
+        backup.rename(plant.repository)
+    if change == "machine renamed":
+        (plant.root / "forewarn.yaml").write_text(config)
+        plant = rename(Plant.open(plant.root), "m", "n").plant
+    intake(plant)
+    assert_holds(plant, readings(0, 5), machine)
+
+
+def test_a_new_machine_under_a_former_name_starts_empty(plant):
+    plant = rename(plant, "m", "n").plant
+    source = {"source": {"url": "in/*.csv"}}
+    intake(plant := reconfigured(plant, machines={"m": source, "n": source}))
+    assert_holds(plant, readings(2), "m")
+    assert_holds(plant, readings(0, 3), "n")
+
+
+def test_an_index_that_a_power_cut_left_empty_is_made_again(plant):
+    (plant.repository / ".git/index").write_bytes(b"")
+    assert daily(plant, [3])["failures"] == []
+    assert_holds(plant, readings(0, 4))

@@ -9,6 +9,7 @@ from airflow.configuration import AIRFLOW_HOME
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TriggerRule, get_parsing_context, task
 from pendulum import FixedTimezone
 
+from forewarn import CONFIG
 from forewarn.airflow.dag_settings import DagSettings, load_dag_settings
 from forewarn.errors import UsageError
 from forewarn.pipeline.graph import STEPS, TRAINING, Step
@@ -18,8 +19,10 @@ from forewarn_edge.zones import parse_zone
 def build(folder: Path, dag_id: str, training_queue: str | None) -> DAG:
     """The DAG of the plant in a folder."""
     # A worker parses this file before each task. One that only trains has no plant, and needs only the shape.
-    is_trainer = get_parsing_context().task_id == TRAINING.name
-    settings = DagSettings() if is_trainer else load_dag_settings(folder, Path(AIRFLOW_HOME, f"{dag_id}.settings.json"))
+    if get_parsing_context().task_id == TRAINING.name and not (folder / CONFIG).exists():
+        settings = DagSettings()
+    else:
+        settings = load_dag_settings(folder, Path(AIRFLOW_HOME, f"{dag_id}.settings.json"))
     if training_queue and not settings.has_services:
         raise UsageError("Workers on a training queue need `remote` and `registry` in forewarn.yaml.")
     with DAG(

@@ -69,13 +69,14 @@ def forget(
     machine: Machine,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A name, a pattern, or the id of one version.")],
     undo: Annotated[bool, typer.Option("--undo", help="Put its rows back.")] = False,
+    with_earlier: Annotated[bool, typer.Option("--with-earlier", help="Also the versions that it grew from.")] = False,
     plant: PlantFolder = HERE,
 ) -> None:
     """Take a file's rows out of the clean table. The file stays in the archive."""
     from forewarn.commands.files import forget
 
     opened = open_plant(plant)
-    versions = forget(opened, machine, file, undo)
+    versions = forget(opened, machine, file, undo, with_earlier)
     names = listed(version.name for version in versions)
     say(f"{'Put back' if undo else 'Forgot'} {counted(len(versions), 'version')} of {names}.")
     night = take_in(opened, only=machine)

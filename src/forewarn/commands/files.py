@@ -57,10 +57,11 @@ def list_files(plant: Plant, machine: str) -> list[FileStatus]:
     return [status_of(version) for version in table.ledger.versions]
 
 
-def forget(plant: Plant, machine: str, file: str, undo: bool = False) -> list[FileVersion]:
+def forget(plant: Plant, machine: str, file: str, undo: bool = False, with_earlier: bool = False) -> list[FileVersion]:
     """Mark the versions that `file` names as forgotten or, with `undo`, as wanted again. Returns them.
 
-    Their bytes stay in the archive. The clean table follows at the next validation.
+    `with_earlier` adds the versions that they have grown from. Their bytes stay in the archive.
+    The clean table follows at the next validation.
     """
     plant.config.machine(machine)
     follow_remote(plant)
@@ -68,6 +69,9 @@ def forget(plant: Plant, machine: str, file: str, undo: bool = False) -> list[Fi
         archive = archive_of(plant, machine)
         ledger = archive.ledger
         versions = _named(plant, machine, ledger.versions, file)
+        if with_earlier:
+            bases = {(each.name, content) for each in versions for content in archive.earlier_contents(each)}
+            versions = [each for each in ledger.versions if each in versions or (each.name, each.content) in bases]
         for version in versions:
             version.forgotten, version.serial = not undo, ledger.next_serial()
         if undo:  # so that a file which was set aside for killing a run is tried again

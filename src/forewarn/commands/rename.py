@@ -71,6 +71,7 @@ def rename(plant: Plant, old: str, new: str) -> Renamed:
         plant = _rename_in_config(plant, old, new)
         _rename_verdicts(plant, old, new)
         state = ReportState.of(plant)
+        models = {model: name for model, name in models.items() if not _is_superseded(plant, model, name)}
         set_aside = [name for model in models if (name := _move_model(plant, model, models[model]))]
         if has_archive:
             _move_machine(plant, old, new)
@@ -134,6 +135,11 @@ def _rename_verdicts(plant: Plant, old: str, new: str) -> None:
         source.unlink()
 
 
+def _is_superseded(plant: Plant, old: str, new: str) -> bool:
+    """Whether only the new name has a champion. Moving the old history there would take it off the devices."""
+    return history_of(plant, old).champion is None and history_of(plant, new).champion is not None
+
+
 def _move_model(plant: Plant, old: str, new: str) -> str | None:
     """Move a model's versions and history. Returns the name given to a model that was in the way, if one was."""
     registry, publisher, displaced = registry_of(plant), publisher_of(plant), None
@@ -164,18 +170,15 @@ def _move_machine(plant: Plant, old: str, new: str) -> None:
         source, target = archive_of(plant, old), archive_of(plant, new)
         # The files are copied, not moved, so that a backup from before the rename still finds them.
         copy_missing(source.url, target.url, plant.store)
-        matched = {file.version.name for file in input_files(plant, new, source.ledger)}
-        for version in source.ledger.versions:
+        moved = source.ledger.model_copy(deep=True, update={"renamed": False})
+        matched = {file.version.name for file in input_files(plant, new, moved)}
+        for version in moved.versions:
             if version.name not in matched:
                 version.name = _with_machine_renamed(plant, version.name, old, new)
-        known = {version.id for version in source.ledger.versions}
-        later = [version for version in target.ledger.versions if version.id not in known]
-        target.ledger = source.ledger.model_copy(
-            update={
-                "versions": source.ledger.versions + later,
-                "serial": max(source.ledger.serial, target.ledger.serial),
-            }
-        )
+        target.ledger.put_after(moved)
+        target.ledger = moved.model_copy(update={"versions": target.ledger.versions, "serial": target.ledger.serial})
+        source.ledger.renamed = True
+        source.save()
         shutil.rmtree(target.scratch, ignore_errors=True)
         if source.scratch.exists():
             source.scratch.rename(target.scratch)

@@ -15,7 +15,7 @@ from forewarn.data.store.ledger import FileValidation
 from forewarn.data.store.spans import TimeSpan, union
 from forewarn.hashing import short_hash
 from forewarn.times import DAY
-from forewarn_edge.grid import step_of
+from forewarn_edge.grid import Floats, step_of
 
 MAX_STRETCHES = 50
 LOG_GAP = 30 * DAY
@@ -33,6 +33,7 @@ class FileSummary:
         self._totals: Counter[str | None] = Counter()
         """The readings of each sensor and, under None, the records."""
         self._days: Counter[int] = Counter()
+        self._readings: Counter[int] = Counter()
         self._stretches: list[TimeSpan] = []
         self._gap = machine.stale_steps * machine.step if isinstance(source, Source) else LOG_GAP
         self._hashes: dict[str, Any] = defaultdict(hashlib.sha256)
@@ -52,7 +53,7 @@ class FileSummary:
             self._hashes[name].update(np.ascontiguousarray(series.values).data)
             if name not in self._sensors and not np.isnan(series.values).all():
                 self._sensors.add(name)
-            self._varies = self._varies or bool((np.abs(np.diff(series.values)) > 0).any())
+            self._varies = self._varies or _has_many_values(series.values)
         if len(readings.times):
             self._add_times(readings)
 
@@ -78,7 +79,9 @@ class FileSummary:
             has_bad_rows=any(issue.column is None for issue in issues),
             pieces=self.pieces,
             sensors=len(self._sensors),
+            sensors_hash=short_hash(sorted(self._sensors)),
             days=dict(sorted(self._days.items())),
+            readings=dict(sorted(self._readings.items())),
             stretches=_fewest(union(self._stretches, self._gap)),
             cut_off_at=self._cut_off_at,
             values_hash=self._values_hash(),
@@ -89,6 +92,12 @@ class FileSummary:
         steps = step_of(times, every)
         days, rows = np.unique(steps[np.diff(steps, prepend=steps[0] - 1) > 0] * every // DAY, return_counts=True)
         self._days.update(dict(zip(days.tolist(), rows.tolist(), strict=True)))
+        borders = np.append(steps.searchsorted(step_of(days * DAY, every)), len(times))
+        counts = np.zeros(len(days), np.int64)
+        for series in readings.sensors.values():
+            missing = series.records[np.isnan(series.values)]
+            counts += np.diff(series.records.searchsorted(borders) - missing.searchsorted(borders))
+        self._readings.update(dict(zip(days.tolist(), counts.tolist(), strict=True)))
         distances = np.diff(times)
         if isinstance(self._source, Source) and distances.any():
             self._gap = min(max(self._gap, 3 * int(np.median(distances[distances > 0]))), DAY)
@@ -116,8 +125,14 @@ class FileSummary:
         if isinstance(self._source, MaintenanceLog):
             return "edited by hand"  # the same for every version, so the last one replaces all the others
         if not self._varies:
-            return ""  # two idle days look alike
+            return ""  # two idle days look alike, and so do two days of a switch
         return short_hash([digest.hexdigest() for digest in self._hashes.values()])
+
+
+def _has_many_values(values: Floats) -> bool:
+    """Whether it is unlikely that another day has the same readings."""
+    known = values[~np.isnan(values)]
+    return len(np.unique(known)) >= np.clip(len(known), 3, 10)
 
 
 def _fewest(stretches: list[TimeSpan]) -> list[TimeSpan]:

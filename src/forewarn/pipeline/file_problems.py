@@ -1,5 +1,6 @@
 """What people should know about a machine's files."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +43,12 @@ class FileProblems:
             for file, result in self.newly_read
             if result.bad_readings
         ]
+        newest = {file.file: file for file in self.table.inputs}
+        notes += [
+            f"An earlier version of {file.version.name} was set aside: {result.refusal}"
+            for file, result in self.newly_read
+            if result.refusal and file is not newest[file.file] and file.version.serial > self.reported_serial
+        ]
         if unmatched := {version.name for version in self._unmatched}:
             notes.append(f"Earlier files that match no `url` now are kept, but not used: {len(unmatched):,}.")
         return notes
@@ -56,9 +63,11 @@ class FileProblems:
                 old_file, old = previous[file.file]
                 first, last = new.stretches[0][0], new.stretches[-1][1]
                 if old.spans and old.stretches[0][0] == first and old.spans[-1][1] > last:
+                    option = " --with-earlier" if old_file.version.extends else ""
                     yield (
                         f"{file.version.name} now ends earlier, at {format_time(last, self.table.plant.config.zone)}. "
-                        f"Its later rows are kept. To take them out, run {self.forget_command(old_file.version)}."
+                        f"Its later rows are kept. To take them out, run "
+                        f"{self.forget_command(old_file.version, option)}."
                     )
             previous[file.file] = file, new
 
@@ -77,9 +86,9 @@ class FileProblems:
             once=once,
         )
 
-    def forget_command(self, version: FileVersion) -> str:
+    def forget_command(self, version: FileVersion, option: str = "") -> str:
         """The command that takes one version's rows out."""
-        return f"`forewarn forget {quote(self.table.name)} {version.id}`"
+        return f"`forewarn forget {quote(self.table.name)} {version.id}{option}`"
 
     def _set_aside(self) -> Iterator[Problem]:
         """A file is a problem until it is mended or removed. One that is already gone is reported once."""
@@ -101,7 +110,10 @@ class FileProblems:
         for file, file_slice in self.slices:
             if not (file_slice.set_aside and file.key in new):
                 continue
-            rows = file_slice.rows_set_aside(self.table.machine.step)
+            days = file_slice.days_set_aside(self.table.machine.step)
+            if self._were_reported(file, days):
+                continue
+            rows = sum(days.values())
             first = subtract(file_slice.validation.stretches, file_slice.stretches)[0][0]
             start = format_time(first, self.table.plant.config.zone)
             message = (
@@ -110,6 +122,13 @@ class FileProblems:
             )
             advice = "Check the logger's clock. If those times are right, allow them with `valid_times` on the machine."
             yield self.problem("wrong_clock", file.version.name, message, advice, file.version.arrived, once=True)
+
+    def _were_reported(self, file: InputFile, days: dict[int, int]) -> bool:
+        """Whether a version that the file has grown from had these very days at the last report."""
+        results = (self.table.ledger.validations.get(base.key) for base in self.table.grown_from(file))
+        return any(
+            each and each.serial <= self.reported_serial and days.items() <= each.days.items() for each in results
+        )
 
     def _bugs(self) -> Iterator[Problem]:
         for file in self._needed:
@@ -134,10 +153,14 @@ class FileProblems:
 
     def _unused(self) -> Iterator[Problem]:
         """Files that were in use, match no `url` now, and have days that the table lacks."""
-        in_table = {day for _, file_slice in self.slices for day in file_slice.validation.days}
+        in_table = defaultdict[object, set[int]](set)
+        for _, file_slice in self.slices:
+            in_table[self._kind_of(file_slice.validation)].update(file_slice.validation.days)
         unmatched = {version.id: version.name for version in self._unmatched}
         results = [result for result in self.table.ledger.validations.values() if result.version_id in unmatched]
-        missing = [(unmatched[result.version_id], result.days.keys() - in_table) for result in results]
+        missing = [
+            (unmatched[result.version_id], result.days.keys() - in_table[self._kind_of(result)]) for result in results
+        ]
         if names := [name for name, days in missing if days]:
             days = set().union(*(days for _, days in missing))
             yield self.problem(
@@ -147,6 +170,10 @@ class FileProblems:
                 "If the source has moved, put its old `url` under `moved_from`. If the files are not wanted, "
                 f"run `forewarn forget {quote(self.table.name)} FILE`; a pattern such as `old/*` works too.",
             )
+
+    def _kind_of(self, result: FileValidation) -> object:
+        """Equal for files that can stand in for each other. A log cannot for readings, nor one source for another."""
+        return result.sensors_hash if len(self.table.machine.source) > 1 else bool(result.sensors)
 
     @cached_property
     def _needed(self) -> list[InputFile]:

@@ -72,8 +72,8 @@ def _arrivals_that_overlap(files: FileProblems, changes: RowChanges) -> list[Fil
 
 
 def _needs_a_person(changes: RowChanges, files: FileProblems, by_arrival: bool, by_config: bool) -> bool:
-    """Whoever forgets a file, or changes how readings are cleaned, expects the result."""
-    if changes.removed or changes.alarms_removed:
+    """Whoever forgets a file, or changes how readings are cleaned, expects the result. One log entry is an edit."""
+    if changes.removed or changes.alarms_removed or changes.entries_removed > 1:
         return by_arrival or by_config
     new_rows = sum(sum(result.days.values()) for _, result in files.newly_read)
     return by_arrival and not by_config and changes.overwritten > max(10, USUAL_SHARE * new_rows)
@@ -84,6 +84,7 @@ def _counts(changes: RowChanges) -> str:
         (changes.removed, "stored row", "removed"),
         (changes.overwritten, "stored row", "overwritten"),
         (changes.alarms_removed, "logged alarm", "removed"),
+        (changes.entries_removed, "maintenance record", "removed"),
     ]
     return " and ".join(
         f"{counted(count, noun)} {'was' if count == 1 else 'were'} {verb}" for count, noun, verb in counts if count

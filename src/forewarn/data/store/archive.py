@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -21,6 +22,8 @@ from forewarn_edge.files import write_atomically
 
 _BLOCK = 2**22
 LEDGER_COPY = "ledger.json"
+_SAVE_EVERY = 60
+"""Seconds. A backlog that is too long for one run goes on where that run was stopped."""
 
 
 class MissingFromArchive(ForewarnError):
@@ -41,12 +44,14 @@ class Archive:
         self._storage, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
         self.ledger = Ledger.load(ledger_path)
         self._catch_up()
+        self._saved_at = time.monotonic()
         self._newest = {version.name: version for version in self.ledger.versions}
         self._bases = {version.content: version.extends for version in self.ledger.versions if version.extends}
 
     def save(self) -> None:
         """Write the ledger, and its copy in the remote if the list of versions has changed."""
         self.ledger.save(self.ledger_path)
+        self._saved_at = time.monotonic()
         listed = self._list_of_versions()
         if self.ledger.versions and listed != self._last_uploaded():
             put(self._storage, f"{self._root}/{LEDGER_COPY}", listed)
@@ -87,8 +92,11 @@ class Archive:
             else:
                 self._store(copy, 0, _part_name(version.content))
         version.serial = self.ledger.next_serial()
+        version.forgotten = previous is None and any(_is_moved(each, version) for each in self._forgotten)
         self.ledger.versions.append(version)
         self._newest[name] = version
+        if time.monotonic() - self._saved_at > _SAVE_EVERY:
+            self.save()
         return True
 
     @contextmanager
@@ -122,6 +130,10 @@ class Archive:
             parts.append(_part_name(content, base))
             content = base
         return [_part_name(content), *reversed(parts)]
+
+    @cached_property
+    def _forgotten(self) -> list[FileVersion]:
+        return [version for version in self.ledger.versions if version.forgotten]
 
     @cached_property
     def _stored(self) -> set[str]:
@@ -166,29 +178,27 @@ class Archive:
         return folder
 
     def _catch_up(self) -> None:
-        """After a restore from an older backup, take over the versions that were archived since."""
-        uploaded = self._last_uploaded()
-        if uploaded == self._list_of_versions() or not (uploaded or self.ledger.versions):
+        """If the ledger was lost or restored from a backup, take over the versions that only the remote lists."""
+        if self._last_uploaded() == self._list_of_versions():
             return
         try:
             copy = Ledger.parse(self._storage.cat_file(f"{self._root}/{LEDGER_COPY}"), f"{self.url}/{LEDGER_COPY}")
         except FileNotFoundError:
             return
-        ours, theirs = ([version.id for version in ledger.versions] for ledger in (self.ledger, copy))
-        if ours == theirs[: len(ours)] and _last_change(copy) > _last_change(self.ledger):
-            self.ledger.versions = copy.versions
-            self.ledger.serial = max(self.ledger.serial, _last_change(copy))
+        if self.ledger.versions or not copy.renamed:
+            self.ledger.put_after(copy)
 
     def _list_of_versions(self) -> bytes:
-        return self.ledger.model_dump_json(include={"format", "versions", "spellings"}).encode()
+        return self.ledger.model_dump_json(include={"format", "versions", "spellings", "renamed"}).encode()
 
     def _last_uploaded(self) -> bytes | None:
         path = self.scratch / LEDGER_COPY
         return path.read_bytes() if path.exists() else None
 
 
-def _last_change(ledger: Ledger) -> int:
-    return max((version.serial for version in ledger.versions), default=-1)
+def _is_moved(earlier: FileVersion, later: FileVersion) -> bool:
+    """Whether two versions are the same file in different folders."""
+    return earlier.content == later.content and PurePosixPath(earlier.name).name == PurePosixPath(later.name).name
 
 
 def _part_name(content: str, base: str | None = None) -> str:

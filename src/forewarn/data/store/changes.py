@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from forewarn.data.readings import LOG
+from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE
 from forewarn.data.store.partitions import PartitionIndex, days_in, partition_files
 from forewarn.data.store.resampling import TIME, times_of
 from forewarn.data.store.snapshot import Snapshot
@@ -26,6 +26,8 @@ class RowChanges:
     overwritten: int = 0
     """Rows in which a reading has changed, or is gone."""
     alarms_removed: int = 0
+    entries_removed: int = 0
+    """Of the maintenance log, and of the verdicts on warnings."""
     span: TimeSpan | None = None
     """From the first changed row to the last."""
 
@@ -54,9 +56,11 @@ def changes_since(
             _compare_rows(changes, earlier.parquet(f"{machine}/{rows_file}"), new_files, spelled, before.last_time)
         if md5_of(folder / labels_file) != earlier.md5(f"{machine}/{labels_file}"):
             new_files = [pq.ParquetFile(folder / partition_files(other)[1]) for other in successors]
-            gone = np.setdiff1d(_alarm_times([earlier.parquet(f"{machine}/{labels_file}")]), _alarm_times(new_files))
-            changes.alarms_removed += len(gone)
-            changes.include(gone)
+            then, now = _log_times([earlier.parquet(f"{machine}/{labels_file}")]), _log_times(new_files)
+            alarms, entries = (np.setdiff1d(*times) for times in zip(then, now, strict=True))
+            changes.alarms_removed += len(alarms)
+            changes.entries_removed += len(entries)
+            changes.include(np.append(alarms, entries))
     return changes
 
 
@@ -92,7 +96,8 @@ def _column(files: list[pq.ParquetFile], name: str) -> Floats:
     )
 
 
-def _alarm_times(files: list[pq.ParquetFile]) -> Ints:
-    records = [file.read(["time", "column"]) for file in files]
-    times = [table["time"].filter(pc.equal(table["column"], pa.scalar(LOG))).to_numpy() for table in records]
-    return np.concatenate([np.empty(0, np.int64), *times])
+def _log_times(files: list[pq.ParquetFile]) -> tuple[Ints, Ints]:
+    """The times of the logged alarms, and of the maintenance entries."""
+    records = pa.concat_tables([LABEL_RECORDS.empty_table(), *(file.read() for file in files)])
+    alarms, entries = pc.equal(records["column"], pa.scalar(LOG)), pc.starts_with(records["column"], MAINTENANCE)
+    return records["time"].filter(alarms).to_numpy(), records["time"].filter(entries).to_numpy()

@@ -20,6 +20,8 @@ class FileDays:
     rows: Mapping[int, int]
     """The number of rows in each day."""
     arrived: int
+    first_arrived: int
+    """The day on which the version arrived that this one has grown from."""
 
 
 def days_of_wrong_clock(files: Sequence[FileDays]) -> list[set[int]]:
@@ -32,7 +34,8 @@ def days_of_wrong_clock(files: Sequence[FileDays]) -> list[set[int]]:
     history: Counter[int] = Counter()
     for file, days in zip(files, wrong, strict=True):
         rest = {day: rows for day, rows in file.rows.items() if day not in days}
-        days |= _far_before_the_rest(rest, FAR_DAYS)
+        # Days that were recent when the file first came have been followed by a stop.
+        days |= {day for day in _far_before_the_rest(rest, FAR_DAYS) if not -1 <= file.first_arrived - day < FAR_DAYS}
         history.update({day: rows for day, rows in rest.items() if day not in days})
     reset = _far_before_the_rest(history, RESET_DAYS)
     return [days | reset.intersection(file.rows) for file, days in zip(files, wrong, strict=True)]

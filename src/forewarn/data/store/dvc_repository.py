@@ -100,6 +100,7 @@ def _add_and_push(project: Path) -> str:
 
 
 def _prepare(project: Path) -> None:
+    from dulwich.index import Index
     from dulwich.repo import Repo
 
     (project / DATA).mkdir(parents=True, exist_ok=True)
@@ -114,3 +115,7 @@ def _prepare(project: Path) -> None:
     # The caller is the only writer, so any lock of git's was left by a crash.
     for lock in [*project.glob(".git/*.lock"), *project.glob(".git/refs/*/*.lock")]:
         lock.unlink()
+    try:
+        Index(project / ".git" / "index")
+    except Exception:  # a power cut can leave it empty or cut short, and the next commit makes it again
+        (project / ".git" / "index").unlink()

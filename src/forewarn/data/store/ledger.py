@@ -1,6 +1,7 @@
 """The record of every source file that a machine has sent, and of how each was read."""
 
 import time
+from collections import Counter
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
@@ -49,8 +50,12 @@ class FileValidation(BaseModel):
     pieces: int = 0
     sensors: int = 0
     """How many sensors have a reading."""
+    sensors_hash: str = ""
+    """A hash of their names."""
     days: dict[int, int] = {}
     """The number of rows, by day since 1970."""
+    readings: dict[int, int] = {}
+    """The number of readings that have a value, by day."""
     stretches: list[TimeSpan] = []
     """The times that it covers without a gap."""
     cut_off_at: int | None = None
@@ -76,6 +81,8 @@ class Ledger(VersionedDocument):
     """The serial number at which the config last changed in a way that affects the clean table."""
     spellings: dict[str, str] = {}
     """The first spelling seen of each sensor, by its `name_key`."""
+    renamed: bool = False
+    """Set on the remote's copy under a machine's former name, so that a new machine of that name starts empty."""
 
     @model_validator(mode="before")
     @classmethod
@@ -90,6 +97,15 @@ class Ledger(VersionedDocument):
         self.serial += 1
         return self.serial
 
+    def put_after(self, other: "Ledger") -> None:
+        """Put another ledger's versions before these. Of a version that both have, the later state is kept."""
+        versions = _by_occurrence(other.versions)
+        for key, version in _by_occurrence(self.versions).items():
+            versions[key] = max(version, versions.get(key, version), key=lambda each: each.serial)
+        self.versions = list(versions.values())
+        self.serial = max([self.serial, other.serial, *(version.serial for version in self.versions)])
+        self.spellings = self.spellings | other.spellings
+
     def record(self, key: str, validation: FileValidation) -> None:
         """Keep the result of reading a file."""
         validation.serial = self.next_serial()
@@ -100,3 +116,13 @@ class Ledger(VersionedDocument):
         if self.config_hash not in ("", config_hash):
             self.config_serial = self.next_serial()
         self.config_hash = config_hash
+
+
+def _by_occurrence(versions: list[FileVersion]) -> dict[tuple[str, int], FileVersion]:
+    """A file can go back to what it held before, so an id alone may stand for several versions."""
+    seen: Counter[str] = Counter()
+    found = {}
+    for version in versions:
+        seen[version.id] += 1
+        found[version.id, seen[version.id]] = version
+    return found

@@ -8,6 +8,7 @@ from typing import Any
 
 import fsspec
 
+from forewarn.data.store.archive import LEDGER_COPY
 from forewarn.data.store.dvc_repository import DATA, cache_folder
 from forewarn.data.store.snapshot import Snapshot, object_path
 from forewarn.errors import ForewarnError
@@ -56,6 +57,8 @@ def copy_missing(source: str, target: str, scratch: Path) -> None:
     with TemporaryDirectory(dir=scratch) as folder:
         local = Path(folder, "file")
         for name, size in _sizes(old, old_root, "").items():
+            if name in present and PurePosixPath(name).name == LEDGER_COPY:
+                continue  # it may be the newer list of versions, so the archive merges the two
             if present.get(name) != size and not name.endswith(UNFINISHED):
                 old.get_file(f"{old_root}/{name}", str(local))
                 put_file(new, f"{new_root}/{name}", local)
