@@ -283,5 +283,5 @@ def test_a_new_machine_under_a_former_name_starts_empty(plant):
 
 def test_an_index_that_a_power_cut_left_empty_is_made_again(plant):
     (plant.repository / ".git/index").write_bytes(b"")
-    assert daily(plant, [3])["failures"] == []
+    assert daily(plant, [3])["problems"] == []
     assert_holds(plant, readings(0, 4))

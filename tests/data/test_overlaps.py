@@ -102,7 +102,7 @@ def test_the_advice_on_a_trimmed_file_works_if_the_file_had_grown(tmp_path):
     for days in (1, 2, 3):
         save(plant, readings(0, days))
         night(plant)
-    (change,) = take(plant, readings(0)[:2000]).validated["m"].changes
+    (change,) = take(plant, readings(0)).validated["m"].changes
     *_, version, option = change.split("`")[1].split()
     assert option == "--with-earlier"
     forget(plant, "m", version, with_earlier=True)

@@ -71,7 +71,10 @@ def forget(plant: Plant, machine: str, file: str, undo: bool = False, with_earli
         versions = _named(plant, machine, ledger.versions, file)
         if with_earlier:
             bases = {(each.name, content) for each in versions for content in archive.earlier_contents(each)}
-            versions = [each for each in ledger.versions if each in versions or (each.name, each.content) in bases]
+            earlier = ledger.versions[: ledger.versions.index(versions[-1])]
+            versions = [
+                each for each in earlier if (each.name, each.content) in bases and each not in versions
+            ] + versions
         for version in versions:
             version.forgotten, version.serial = not undo, ledger.next_serial()
         if undo:  # so that a file which was set aside for killing a run is tried again

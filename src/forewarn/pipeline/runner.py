@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 StepRunner = Callable[[Step, Plant, RunState, str], RunState]
 _ADVICE = {
-    errno.ENOSPC: "Free some disk space, or lower `keep`; the next run goes on from there.",
-    errno.EDQUOT: "Free some disk space, or lower `keep`; the next run goes on from there.",
-    errno.EROFS: "Make the plant's folder writable; the next run goes on from there.",
-    errno.EACCES: "Give Forewarn's user access to it; the next run goes on from there.",
+    errno.ENOSPC: "Free some disk space, or lower `keep`.",
+    errno.EDQUOT: "Free some disk space, or lower `keep`.",
+    errno.EROFS: "Make the plant's folder writable.",
+    errno.EACCES: "Give Forewarn's user access to it.",
 }
 
 
