@@ -138,7 +138,7 @@ def test_an_open_item_is_in_the_tasks_logs_and_on_the_page_where_an_admin_acknow
     expect(admin.get_by_role("heading", name="Action needed")).to_be_visible()
     admin.get_by_label("Note").fill("<b>Order 7</b>")
     admin.get_by_role("button", name="Acknowledge").click()
-    expect(admin.get_by_role("heading", name="In hand")).to_be_visible()
+    expect(admin.get_by_role("heading", name="In hand: 1")).to_be_visible()
     expect(admin.get_by_text("acknowledged by admin")).to_contain_text("<b>Order 7</b>")
 
 
