@@ -19,6 +19,7 @@ from benchmarks.measure import Cost, as_long, at_most, faster, timed
 from benchmarks.real import compressor_trainer, scratch
 from forewarn.release.channel import Channel
 from forewarn.release.keys import Keys
+from forewarn.release.publisher import Publisher
 from forewarn.simulate.compressor import compressor
 from forewarn_edge.agent.device import Device
 from forewarn_edge.agent.engine import ScoringEngine
@@ -79,12 +80,14 @@ def install(venv):
 
 
 def memory(python, folder, bundles, records):
-    versions = {f"compressor.model-{number}": number for number in range(10)}
+    publisher = Publisher(Channel("releases", folder), Keys(folder / "keys"), folder / "releases.json")
     # A trailing field that ONNX ignores makes each file its own, so that none is shared in memory.
-    manifest = Channel("releases", folder).publish(
-        versions,
-        lambda _, number: bundles[number % len(bundles)].onnx + bytes([0x32, 1, 48 + number]),
-        Keys(folder / "keys"),
+    files = [bundles[number % len(bundles)].onnx + bytes([0x32, 1, 48 + number]) for number in range(10)]
+    manifest = publisher.publish(
+        {
+            f"compressor.model-{number}": publisher.add_bundle(onnx, number, "compressor")
+            for number, onnx in enumerate(files)
+        }
     )
     Device(name="d", machines=["compressor"], releases=str(folder / "releases"), keys=manifest.keys).save(folder)
     lines, sizes = [json.dumps(record)[1:] for record in records], []

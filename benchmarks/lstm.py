@@ -13,8 +13,8 @@ from benchmarks import plain
 from benchmarks.measure import faster, timed
 from benchmarks.real import scratch
 from forewarn.config import Machine
-from forewarn.data.ingest.layouts import read_file
-from forewarn.data.store.resampling import expand, tabulate
+from forewarn.data.ingest.reader import read_file
+from forewarn.data.store.resampling import expand, merge, tabulate
 from forewarn.export.onnx_builder import Graph
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
 from forewarn.models.forecasting.lstm import PAPER
@@ -57,7 +57,9 @@ def run():
     machine = Machine(source={"url": str(path), "layout": "long"}, every="1s")
 
     def to_table():
-        table = tabulate(read_file(path.name, path.read_bytes(), machine.source[0], machine, UTC), machine.step)
+        with path.open("rb") as file:
+            pieces = read_file(path.name, file, machine.source[0], machine, UTC)
+            table = merge([rows for piece in pieces for rows in tabulate(piece, machine.step)], machine.step)
         return expand(table.schema, lambda name: [table[name]], machine.step, machine.stale_steps, np.float64)
 
     (seconds, rows), (plain_seconds, table) = timed(to_table, 3), timed(lambda: plain.long_to_table(path), 3)

@@ -54,6 +54,3 @@ def date_axis(plot: Any, zone: tzinfo) -> None:
 def dates(times: Sequence[int]) -> Any:
     """Nanoseconds since 1970, as Matplotlib plots them."""
     return np.array(times, "datetime64[ns]")
-
-
-_date_axis, _dates = date_axis, dates

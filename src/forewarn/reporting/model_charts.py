@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from forewarn.reporting.charts import BLUE, GREY, RED, _date_axis, _dates, axes, chart
+from forewarn.reporting.charts import BLUE, GREY, RED, axes, chart, date_axis, dates
 from forewarn.reporting.model_card import Timeline
 from forewarn_edge.forecasting.trade_off import TradeOff
 from forewarn_edge.grid import Floats
@@ -114,31 +114,31 @@ def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
     plots = figure.subplots(len(models), sharex=True, squeeze=False)[:, 0]
     for plot, (name, timeline) in zip(plots, models.items(), strict=True):
         probability = np.array(timeline.probability, float)
-        plot.fill_between(_dates(timeline.times), probability, step="post", color=BLUE, lw=0.6, label="probability")
+        plot.fill_between(dates(timeline.times), probability, step="post", color=BLUE, lw=0.6, label="probability")
         plot.axhline(timeline.threshold, color=GREY, linestyle="--", lw=0.8, label="threshold")
-        plot.plot(_dates(timeline.events), [1.12] * len(timeline.events), "v", color=RED, ms=4, label="event")
+        plot.plot(dates(timeline.events), [1.12] * len(timeline.events), "v", color=RED, ms=4, label="event")
         plot.set(ylim=(0, 1.25), yticks=[0, 1])
         plot.set_ylabel(name[:20], rotation=0, ha="right", va="center")
     plots[0].set_title("Challengers on their test periods")
     plots[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.95))
-    _date_axis(plots[-1], zone)
+    date_axis(plots[-1], zone)
     return figure
 
 
 @chart
 def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
     """Running totals over replayed nights, for nightly retraining and for a frozen model."""
-    figure, dates = Figure((9, 3), layout="tight"), _dates([night.time for night in nights])
+    figure, days = Figure((9, 3), layout="tight"), dates([night.time for night in nights])
     caught, false = figure.subplots(1, 2, sharex=True)
-    caught.plot(dates, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")
+    caught.plot(days, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")
     for way, colour, line in [("nightly", BLUE, "-"), ("frozen", RED, "--")]:
-        caught.plot(dates, np.cumsum([night.caught[way] for night in nights]), line, color=colour, label=way)
-        false.plot(dates, np.cumsum([night.false_warnings[way] for night in nights]), line, color=colour)
-    promotions = dates[[night.decision == "promoted" for night in nights]]
+        caught.plot(days, np.cumsum([night.caught[way] for night in nights]), line, color=colour, label=way)
+        false.plot(days, np.cumsum([night.false_warnings[way] for night in nights]), line, color=colour)
+    promotions = days[[night.decision == "promoted" for night in nights]]
     caught.plot(promotions, [0] * len(promotions), "^", color=BLUE, label="promotion")
     caught.legend()
     caught.set_title("Events caught, in all")
     false.set_title("False warnings, in all")
     false.set_ylim(bottom=0)
-    _date_axis(false, zone)
+    date_axis(false, zone)
     return figure
