@@ -165,7 +165,7 @@ def test_a_table_written_in_any_form_reads_back_equal(readings, delimiter, decim
             "`where",
             {"where": {"no": 1}},
         ),
-        ("timestamp,name,value\n2026-03-14 13:00,flow,1\n", "`layout: long`", {"layout": "long"}),
+        ("timestamp,name,value\n2026-03-14 13:00,flow,1\n", 'layout: "long"', {"layout": "long"}),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_the_key_that_settles_it(content, cause, settled_by):

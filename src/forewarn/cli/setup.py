@@ -15,16 +15,15 @@ app = typer.Typer()
 @app.command()
 def init(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: the current folder.")] = None,
-    url: Annotated[
-        str | None, typer.Option("--from", metavar="URL", help="A machine's files: a folder or glob.")
-    ] = None,
+    url: Annotated[str | None, typer.Option("--from", metavar="URL", help="A folder, glob or database.")] = None,
+    query: Annotated[str | None, typer.Option(metavar="SQL", help="For a database: its rows from `:since` on.")] = None,
     plant: PlantFolder = HERE,
 ) -> None:
     """Make a plant, drafting its config from sample files."""
     with progress():
         from forewarn.commands.init import init
 
-        config = init(folder or plant, url)
+        config = init(folder or plant, url, query)
     say(config.read_text())
     say(f"Wrote {config}. Read it through, then run `forewarn check --plant {config.parent}`.", "bold")
 

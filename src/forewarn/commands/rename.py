@@ -10,8 +10,7 @@ from forewarn.config import machine_of
 from forewarn.config.editing import with_key_renamed
 from forewarn.config.machines import feedback_log
 from forewarn.config.values import check_name
-from forewarn.data.ingest.listing import Location
-from forewarn.data.inputs import input_files, sources_of
+from forewarn.data.inputs import input_files, location_of, sources_of
 from forewarn.data.store.archive import LEDGER_COPY
 from forewarn.data.store.remote import copy_missing
 from forewarn.data.store.renames import Renames
@@ -189,7 +188,7 @@ def _move_machine(plant: Plant, old: str, new: str) -> None:
 
 def _with_machine_renamed(plant: Plant, file: str, old: str, new: str) -> str:
     """A file's name with the machine's new name in it, if a `url` matches that, as one with `{machine}` does."""
-    locations = [Location(source.url, plant.root) for source in sources_of(plant, new)]
+    locations = [location_of(plant, role, source.url) for role, source in sources_of(plant, new).items()]
     candidates = [file[: match.start()] + new + file[match.end() :] for match in re.finditer(re.escape(old), file)]
     renamed = (name for name in [*candidates, file.replace(old, new)] if any(each.covers(name) for each in locations))
     return next(renamed, file)

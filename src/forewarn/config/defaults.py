@@ -28,4 +28,6 @@ def _named(node: Any, name: str, key: object = None) -> Any:
         return {inner: _named(value, name, "where" if key == "where" else inner) for inner, value in node.items()}
     if isinstance(node, list):
         return [_named(item, name, key) for item in node]
-    return node.replace(NAME, name) if key in ("url", "moved_from", "where") and isinstance(node, str) else node
+    return (
+        node.replace(NAME, name) if key in ("url", "moved_from", "where", "query") and isinstance(node, str) else node
+    )

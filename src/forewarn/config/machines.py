@@ -1,16 +1,22 @@
 """A machine: where its files are, its grid, its sensors and its detectors."""
 
 import codecs
+import re
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from forewarn.config.detectors import AnyDetector
 from forewarn.config.values import Address, ConfigModel, Duration, ListOrOne, Name, Period, Span, Timestamp, Url, Zone
 from forewarn.times import nanoseconds
 from forewarn_edge.cleaning import name_key
 from forewarn_edge.running import RunningRule
+
+
+def is_database_url(url: str) -> bool:
+    """Whether a URL names a database: one of SQLAlchemy's own dialects, or any dialect with a `+driver`."""
+    return bool(re.match(r"(sqlite|postgresql|mysql|mariadb|mssql|oracle|\w+\+\w+)://", url))
 
 
 class FileSource(ConfigModel):
@@ -25,6 +31,23 @@ class FileSource(ConfigModel):
     where: dict[str, str] = {}
     moved_from: ListOrOne[Url] = []
     """Earlier values of `url`. Their archived files stay in use, but they are not listed any more."""
+
+    header: int | None = Field(None, ge=0, le=100)
+    """The line of the header. With 0 there is none, and the columns are called c1, c2 and so on."""
+    query: str | None = Field(None, min_length=1)
+    look_back: Duration = timedelta(days=2)
+    """How far before its newest row a database is asked again, for rows that came late."""
+
+    @property
+    def is_database(self) -> bool:
+        """Whether `url` is a SQLAlchemy URL."""
+        return is_database_url(self.url)
+
+    @model_validator(mode="after")
+    def _has_query(self) -> Self:
+        if self.is_database and ":since" not in (self.query or ""):
+            raise ValueError("is a database, so it needs a `query` such as: select * from readings where at >= :since")
+        return self
 
     @field_validator("encoding")
     @classmethod
@@ -43,6 +66,16 @@ class Source(FileSource):
     value: str = "value"
     decimal: Literal[".", ","] | None = None
     missing: ListOrOne[str] = []
+    quality: dict[str, ListOrOne[str]] | None = None
+    """The values that mean a good reading, by quality column. It replaces the rules for the usual columns."""
+
+
+class AlarmState(ConfigModel):
+    """The column of an alarm log that says whether a row is an alarm coming or going."""
+
+    column: str
+    came: ListOrOne[str]
+    went: ListOrOne[str] = []
 
 
 class EventLog(FileSource):
@@ -50,6 +83,7 @@ class EventLog(FileSource):
 
     code: str = "code"
     end: str | None = None
+    state: AlarmState | None = None
 
 
 class MaintenanceLog(EventLog):
@@ -70,12 +104,25 @@ class Sensor(ConfigModel):
     min: float | None = None
     max: float | None = None
     aliases: ListOrOne[str] = []
+    missing: ListOrOne[str] = []
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
         return self
+
+
+class Expectation(BaseModel, extra="allow", frozen=True):
+    """One of Great Expectations' expectations. Its other keys are that expectation's arguments."""
+
+    expect: str
+    on_failure: Literal["report", "blank", "set_aside"] = "report"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The expectation's arguments, as plain JSON values."""
+        return self.model_dump(mode="json", exclude={"expect", "on_failure"})
 
 
 class RunningWhen(ConfigModel, RunningRule):
@@ -101,6 +148,7 @@ class Machine(ConfigModel):
     running_when: RunningWhen | None = None
     sensors: dict[str, Sensor] = {}
     ignore: ListOrOne[str] = []
+    expectations: ListOrOne[Expectation] = []
     valid_times: Period | None = None
     learn_since: Timestamp | None = None
     history: Duration | None = None

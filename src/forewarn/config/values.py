@@ -70,8 +70,11 @@ def check_name(name: str) -> str:
     return name
 
 
-def _url(url: str) -> str:
-    if re.search(r"(?i)://[^/@]*:[^/@]*@|://.*[?&][\w-]*(token|sig|signature|key|secret|password)=", url):
+def check_url(url: str) -> str:
+    """Return a URL, or raise ValueError if it holds a secret."""
+    if re.search(
+        r"(?i)://[^/@]*:[^/@]*@|://.*[?&][\w-]*(token|sig|signature|key|secret|password|pwd|passwd|odbc_connect)=", url
+    ):
         raise ValueError("holds a password or token, which would reach logs and the registry. Use the environment")
     return url
 
@@ -93,7 +96,7 @@ Span = Annotated[int | timedelta, BeforeValidator(_span), _AS_WRITTEN]
 Timestamp = Annotated[datetime, BeforeValidator(_moment)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Name = Annotated[str, AfterValidator(check_name)]
-Url = Annotated[str, Field(min_length=1), AfterValidator(_url)]
+Url = Annotated[str, Field(min_length=1), AfterValidator(check_url)]
 ListOrOne = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 """A list, in which a lone item needs no brackets."""
 

@@ -125,7 +125,9 @@ class CleanTable:
     def _read(self, unread: list[InputFile]) -> None:
         from forewarn.data.file_validator import FileValidator  # a night without new files does not wait for this
 
-        validator = FileValidator(self.machine, self.plant.config.zone, self.archive, self._cache)
+        validator = FileValidator(
+            self.machine, self.plant.config.zone, self.archive, self._cache, self.plant.reports / "quality" / self.name
+        )
         validator.validate(list({file.key: file for file in unread}.values()))
         self.bugs |= validator.bugs
         self._unreadable |= validator.missing | validator.bugs.keys()

@@ -38,6 +38,8 @@ class FileSummary:
         self._gap = machine.stale_steps * machine.step if isinstance(source, Source) else LOG_GAP
         self._hashes: dict[str, Any] = defaultdict(hashlib.sha256)
         self._sensors: set[str] = set()
+        self._text_columns: dict[str, None] = {}
+        self._reports: dict[str, str] = {}
         self._varies = self._holds = False
         self._cut_off_at: int | None = None
 
@@ -47,6 +49,8 @@ class FileSummary:
         self._errors += readings.errors
         self._warnings += readings.warnings
         self._holds, self._cut_off_at = readings.holds, readings.cut_off_at
+        self._text_columns |= dict.fromkeys(readings.text_columns)
+        self._reports = readings.reports | self._reports
         self._totals[None] += len(readings.times)
         for name, series in readings.sensors.items():
             self._totals[name] += len(series.values)
@@ -59,13 +63,19 @@ class FileSummary:
 
     @property
     def fatal_error(self) -> DataIssue | None:
-        """The first reason to set the file aside. A few bad readings are none: they become missing values."""
-        for error in self._combined(self._errors):
-            is_many = error.count > max(3, error.out_of / 10)
-            # In change-only data, a sensor's only record of the day may be a bad one.
-            if is_many or (error.count == error.out_of and not self._holds):
-                return error
-        return None
+        """The first reason to set the file aside. Bad readings become missing values, unless most sensors have many."""
+        serious = self._serious_errors()
+        broken = {error.column for error in serious}
+        is_whole_file = len(broken) > len(self._sensors | broken) / 2
+        return next((error for error in serious if error.column is None or is_whole_file), None)
+
+    def _serious_errors(self) -> list[DataIssue]:
+        # In change-only data, a sensor's only record of the day may be a bad one.
+        return [
+            error
+            for error in self._combined(self._errors)
+            if error.count > max(3, error.out_of / 10) or (error.count == error.out_of and not self._holds)
+        ]
 
     def validation(self) -> FileValidation:
         """The file's entry, once its last piece has been added."""
@@ -77,6 +87,8 @@ class FileSummary:
             bad_readings=sum(issue.count for issue in issues),
             first_bad=str(issues[0]) if issues else "",
             has_bad_rows=any(issue.column is None for issue in issues),
+            failures=[*map(str, self._serious_errors()), *self._reports.values()],
+            text_columns=list(self._text_columns),
             pieces=self.pieces,
             sensors=len(self._sensors),
             sensors_hash=short_hash(sorted(self._sensors)),

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Iterator
 from datetime import tzinfo
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from forewarn.config import Machine, name_key
 from forewarn.data import limits, quality
 from forewarn.data.crash_counter import CrashCounter
 from forewarn.data.file_summary import FileSummary
+from forewarn.data.ingest.numbers import unit_ratio
 from forewarn.data.ingest.reader import read_file
 from forewarn.data.inputs import InputFile
-from forewarn.data.readings import Readings
+from forewarn.data.readings import DataIssue, Readings
 from forewarn.data.store.archive import Archive, MissingFromArchive
 from forewarn.data.store.ledger import FileValidation
 from forewarn.data.store.parsed_cache import ParsedCache
@@ -28,7 +31,9 @@ TOO_HEAVY = "reading it takes more memory or time than there is. Split it, by da
 class FileValidator:
     """Validates files in batches, since each run of the expectations has a fixed cost."""
 
-    def __init__(self, machine: Machine, zone: tzinfo, archive: Archive, cache: ParsedCache) -> None:
+    def __init__(self, machine: Machine, zone: tzinfo, archive: Archive, cache: ParsedCache, results: Path) -> None:
+        """`results` is the folder for Great Expectations' suite and results."""
+        self._results = results
         self._machine, self._zone, self._archive, self._cache = machine, zone, archive, cache
         self._crash_counter = CrashCounter(archive.scratch / "reading")
         self._batch: list[tuple[InputFile, FileSummary, Readings]] = []
@@ -65,7 +70,9 @@ class FileValidator:
         """The file's readings. If it cannot be read to its end, that is recorded and the pieces stop."""
         try:
             with self._archive.open(file.version) as content:
-                yield from read_file(file.version.name, content, file.source, self._machine, self._zone)
+                for readings in read_file(file.version.name, content, file.source, self._machine, self._zone):
+                    self._convert_units(readings)
+                    yield readings
         except MissingFromArchive:
             self.missing.add(file.key)
         except BadFile as error:
@@ -79,7 +86,8 @@ class FileValidator:
 
     def _flush(self) -> None:
         batch, self._batch, self._batch_size = self._batch, [], 0
-        quality.validate([readings for file, _, readings in batch if file.has_readings], self._machine)
+        files = [(file.version.name, readings) for file, _, readings in batch if file.has_readings]
+        quality.validate(files, self._machine, self._results)
         for file, summary, readings in batch:
             summary.add(readings)
             if not (readings.is_last and summary.fatal_error):
@@ -101,6 +109,20 @@ class FileValidator:
     def _record(self, file: InputFile, validation: FileValidation) -> None:
         validation.version_id = file.version.id
         self._archive.ledger.record(file.key, validation)
+
+    def _convert_units(self, readings: Readings) -> None:
+        """Bring each sensor to the first unit that was seen for it, as when an export changes from W to kW."""
+        for name, unit in readings.units.items():
+            if name in readings.text_columns:
+                continue
+            first = self._archive.ledger.units.setdefault(name_key(name), unit)
+            series, ratio = readings.sensors[name], unit_ratio(unit, first)
+            if ratio is None:
+                cause = f"`{name}` is in `{unit}`, but was in `{first}` before. A `query` can convert it"
+                readings.errors.append(
+                    DataIssue.where("unit", ~np.isnan(series.values), readings.lines[series.records], cause, name)
+                )
+            series.values = series.values * (ratio or np.nan)
 
     def _respell(self, readings: Readings) -> None:
         """Give each sensor its first spelling, so that a header may change its case or spacing between files."""

@@ -78,10 +78,16 @@ class Readings:
     label_records: pa.Table = field(default_factory=LABEL_RECORDS.empty_table)
     columns: list[str] = field(default_factory=list)
     """The file's columns, in this piece or an earlier one."""
+    text_columns: list[str] = field(default_factory=list)
+    """The columns that hold mostly text, and so are no sensors."""
+    units: dict[str, str] = field(default_factory=dict)
+    """The unit that was written after a sensor's values, if any."""
     errors: list[DataIssue] = field(default_factory=list)
     """Issues for which the file is set aside, if there are many."""
     warnings: list[DataIssue] = field(default_factory=list)
     """Issues that are only counted."""
+    reports: dict[str, str] = field(default_factory=dict)
+    """A sentence on each of the user's expectations that failed, by the expectation."""
 
     @property
     def size(self) -> int:

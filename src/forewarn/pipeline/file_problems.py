@@ -33,7 +33,14 @@ class FileProblems:
 
     def problems(self) -> list[Problem]:
         """All that needs a person."""
-        return [*self._set_aside(), *self._wrong_clocks(), *self._bugs(), *self._lost(), *self._unused()]
+        return [
+            *self._set_aside(),
+            *self._failed_checks(),
+            *self._wrong_clocks(),
+            *self._bugs(),
+            *self._lost(),
+            *self._unused(),
+        ]
 
     def notes(self) -> list[str]:
         """The bad readings of the files that were read since the last report, and the files that are not used."""
@@ -49,6 +56,11 @@ class FileProblems:
             for file, result in self.newly_read
             if result.refusal and file is not newest[file.file] and file.version.serial > self.reported_serial
         ]
+        notes += [
+            f"In {file.version.name}, {failure}" for file, result in self.newly_read for failure in result.failures
+        ]
+        if text := [f"`{name}`" for _, result in self.newly_read for name in result.text_columns]:
+            notes.append(f"Left out as text: {listed(text, 20)}. Name any that is a sensor under `sensors`.")
         if unmatched := {version.name for version in self._unmatched}:
             notes.append(f"Earlier files that match no `url` now are kept, but not used: {len(unmatched):,}.")
         return notes
@@ -101,6 +113,18 @@ class FileProblems:
                 message = f"{name} was set aside{place}: {result.refusal}"
                 since = file.version.arrived if file.version.serial >= self.table.ledger.config_serial else None
                 yield self.problem("file_set_aside", name, message, since=since, once=name not in present)
+
+    def _failed_checks(self) -> Iterator[Problem]:
+        """The new files that were taken in, although a sensor lost many readings or an expectation failed."""
+        failed = [(file.version, result) for file, result in self.newly_read if result.failures]
+        if failed:
+            version, result = failed[-1]
+            others = f" So did checks of {listed(each.name for each, _ in failed[:-1])}." if len(failed) > 1 else ""
+            message = (
+                f"{version.name} was taken in, but a check of it failed. In it, {' '.join(result.failures[:3])}{others}"
+            )
+            advice = "Have the sensor checked, or adjust `min`, `max` or `expectations`."
+            yield self.problem("check_failed", version.name, message, advice, version.arrived, once=True)
 
     def _wrong_clocks(self) -> Iterator[Problem]:
         """Rows outside `valid_times` are left out on purpose, so they need nobody."""

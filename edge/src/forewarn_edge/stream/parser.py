@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from forewarn_edge.cleaning import LARGEST, SWITCH, name_key
+from forewarn_edge.cleaning import LARGEST, STATES, SWITCH, name_key
 from forewarn_edge.metadata import InputSchema
 from forewarn_edge.zones import parse_zone
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_WORDS = SWITCH | STATES
 _ANY, _MICROSECOND = (-LARGEST, LARGEST), timedelta(microseconds=1)
 
 
@@ -65,4 +66,4 @@ def _number(value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        return SWITCH.get(str(value).strip().casefold(), math.nan)
+        return _WORDS.get(str(value).strip().casefold(), math.nan)

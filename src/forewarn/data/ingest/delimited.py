@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import pyarrow.csv
 from forewarn.config import name_key
 from forewarn.config.machines import FileSource
 from forewarn.data import limits
-from forewarn.data.ingest.raw_table import RawTable, no_column
+from forewarn.data.ingest.raw_table import DATE, TIME_NAME, RawTable, no_column
 from forewarn.data.ingest.text import text_pieces
 from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile
@@ -25,6 +26,8 @@ HEADER_WITHIN = 100
 """Lines of title and notes that may stand above the header."""
 ANY_HEADER = "*"
 """As the time column: not known yet."""
+_WHOLE_LINES = "\x1f"
+"""As the delimiter: one that no text has, so that each line is one cell."""
 
 
 @dataclass(frozen=True)
@@ -43,30 +46,76 @@ class _Layout:
 
 
 def read_delimited(text: TextIO, source: FileSource) -> Iterator[RawTable]:
-    """The rows below the header, in pieces, with every cell as text."""
-    layout = _layout(list(islice(io.StringIO(text.read(2**20), newline=""), 2 * HEADER_WITHIN)), source)
+    """The rows below the header, in pieces, with every cell as text. A new header further down starts a new piece."""
+    head = _lines(text.read(2**20))
+    above, delimiter, names = _header(head, source)
+    layout = _layout(delimiter, names, head[above + 1 :], above + 1)
     text.seek(0)
     for _ in range(layout.header_line):
         text.readline()
+    clock = next((name for name in layout.names if name_key(name) == name_key(source.time[0])), None)
     next_line, has_rows = layout.header_line + 1, False
-    for body in text_pieces(text, quote='"'):
-        table, ragged = _parse(body, layout.delimiter, layout.width)
-        if not body.isspace():
-            has_rows = True
-            yield _raw_table(body, table, ragged, layout, next_line)
-        next_line += len(table) + len(ragged)
+    for piece in text_pieces(text, quote='"'):
+        for header, body in _sections(piece, delimiter, clock if source.header != 0 else None):
+            if header:
+                layout = _layout(delimiter, header, _lines(body), next_line)
+                next_line += 1
+            if not body:
+                continue
+            table, ragged = _parse(body, layout.delimiter, layout.width)
+            if not body.isspace():
+                has_rows = True
+                yield _raw_table(body, table, ragged, layout, next_line)
+            next_line += len(table) + len(ragged)
     if not has_rows:
         raise BadFile("it has a header but no rows.")
 
 
-def _layout(head: Sequence[str], source: FileSource) -> _Layout:
-    above, delimiter, names = _header(head, source)
-    widths = Counter(len(cells) for line in head[above + 1 :] if any(cells := _split(line, delimiter)))
-    layout = _Layout(delimiter, names, widths.most_common(1)[0][0] if widths else len(names), above + 1)
-    limits.check_sensors(layout.width)
-    if any(names[layout.width :]) or layout.width > len(names) + 1:
+def _lines(text: str) -> list[str]:
+    return list(islice(io.StringIO(text[: 2**20], newline=""), 2 * HEADER_WITHIN))
+
+
+def _sections(piece: str, delimiter: str, clock: str | None) -> Iterator[tuple[list[str], str]]:
+    """The text between headers, each with the header above it. A header is a line that names the time column."""
+    header: list[str] = []
+    start = 0
+    if clock and clock in piece:
+        for line in re.finditer(rf"(?m)^.*{re.escape(clock)}.*\n?", piece):
+            if clock in (cells := _split(line[0], delimiter)):
+                yield header, piece[start : line.start()]
+                header, start = cells, line.end()
+    yield header, piece[start:]
+
+
+def _layout(delimiter: str, names: list[str], rows: Sequence[str], header_line: int) -> _Layout:
+    width = _usual_width(rows, delimiter) or len(names)
+    limits.check_sensors(width)
+    names = _numbered(names, header_line) if header_line else [f"c{number + 1}" for number in range(width)]
+    layout = _Layout(delimiter, names, width, header_line)
+    if any(name_key(name) not in ("", "comment") for name in names[width:]) or width > len(names) + 1:
         raise layout.mismatch()
     return layout
+
+
+def _usual_width(rows: Sequence[str], delimiter: str) -> int:
+    widths = Counter(
+        line.count(delimiter) + 1 if '"' not in line else len(_split(line, delimiter))
+        for line in rows
+        if line.strip(f"{delimiter} \t\r\n") and not line.startswith("#")
+    )
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def _numbered(names: list[str], line: int) -> list[str]:
+    """The names, with a number on each repeat of a time column. No other name may come twice."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += bool(name)
+        if seen[name] > 1 and not TIME_NAME.search(name):
+            raise BadFile(f"{names.count(name)} columns are called `{name}`. Give each its own name.", line)
+        numbered.append(f"{name}_{seen[name]}" if seen[name] > 1 else name)
+    return numbered
 
 
 def _raw_table(body: str, table: pa.Table, ragged: list[Any], layout: _Layout, first_line: int) -> RawTable:
@@ -106,30 +155,48 @@ def _parse(body: str, delimiter: str, width: int) -> tuple[pa.Table, list[Any]]:
 
 
 def _header(head: Sequence[str], source: FileSource) -> tuple[int, str, list[str]]:
-    """The header is the early line with the most words that names the time column; that settles the delimiter too."""
-    wanted, lines = name_key(source.time[0]), head[:HEADER_WITHIN]
+    """The header's position among the lines, the delimiter, and the names. The position is -1 if there is none."""
+    delimiters = source.delimiter or ",;\t|"
+    if source.header is not None:
+        rows = head[max(0, source.header - 1) :]
+        delimiter = max(delimiters, key=lambda each: _usual_width(rows, each))
+        if not source.delimiter and _usual_width(rows, delimiter) < 2:
+            delimiter = _WHOLE_LINES
+        return source.header - 1, delimiter, _split(rows[0], delimiter) if source.header and rows else []
+    wanted = name_key(source.time[0])
+    is_named = wanted != ANY_HEADER and (source.is_database or not source.query)
+    lines = [
+        (above, delimiter, _split(line, delimiter))
+        for above, line in enumerate(head[:HEADER_WITHIN])
+        if not is_named or wanted.partition('"')[0] in name_key(line)
+        for delimiter in delimiters
+        if delimiter in line
+    ]
+    if is_named:
+        if headers := [line for line in lines if wanted in map(name_key, line[2])]:
+            return max(headers, key=lambda line: _words(line[2]))
+        return _unnamed_time(head, source)
+    # Without a name to look for, it is the line with the most words that is as wide as the rows below.
+    widths = {delimiter: _usual_width(head, delimiter) for delimiter in delimiters}
+    fitting = [line for line in lines if abs(len(line[2]) - widths[line[1]]) <= 1 < widths[line[1]]]
+    fitting = [line for line in fitting if not head[line[0]].startswith("#")] or fitting
+    best = max(fitting, key=lambda line: (not any(map(DATE.search, line[2])), _words(line[2])), default=None)
+    if best is None or any(map(DATE.match, best[2])):
+        return _header(head, source.model_copy(update={"header": 0}))
+    return best
 
-    def splits(containing: str) -> list[tuple[int, str, list[str]]]:
-        return [
-            (above, delimiter, _split(line, delimiter))
-            for above, line in enumerate(lines)
-            if containing in name_key(line)
-            for delimiter in source.delimiter or ",;\t|"
-            if delimiter in line
-        ]
 
-    if wanted == ANY_HEADER:
-        headers = splits("")
-    else:
-        headers = [split for split in splits(wanted.partition('"')[0]) if wanted in map(name_key, split[2])]
-    if not headers:
-        best = max((cells for _, _, cells in splits("")), key=_words, default=[])
-        raise no_column(source.time[0], "time", best)
-    above, delimiter, names = max(headers, key=lambda split: _words(split[2]))
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            raise BadFile(f"{count} columns are called `{name}`. Give each its own name.", above + 1)
-    return above, delimiter, names
+def _unnamed_time(head: Sequence[str], source: FileSource) -> tuple[int, str, list[str]]:
+    """No line names the time column. It may be the first, with no name, as pandas writes its index."""
+    above, delimiter, names = _header(head, source.model_copy(update={"time": [ANY_HEADER]}))
+    first_row = _split(head[above + 1], delimiter) if above + 1 < len(head) else []
+    if names[:1] == [""] and first_row and DATE.match(first_row[0]):
+        return above, delimiter, [source.time[0], *names[1:]]
+    if above < 0 and (dates := [number for number, cell in enumerate(first_row, start=1) if DATE.search(cell)]):
+        if delimiter == _WHOLE_LINES:
+            raise BadFile("it has no header and no columns. Set `header: 0`, and take its lines apart with a `query`.")
+        raise BadFile("it has no header.", fix={"header": 0, "time": f"c{dates[0]}"})
+    raise no_column(source.time[0], "time", names)
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -17,6 +17,8 @@ class FileContext:
     """The values in each column that names a machine."""
     has_rows: bool = False
     """Whether anything but empty rows and units stands below the header."""
+    is_wide: bool = False
+    """Whether each time has one row."""
     has_more: bool = False
     """Whether another piece follows the one being read."""
     is_looking_ahead: bool = False

@@ -23,6 +23,7 @@ from forewarn.data import limits
 from forewarn.data.ingest.delimited import ANY_HEADER, read_delimited
 from forewarn.data.ingest.json_records import read_json
 from forewarn.data.ingest.raw_table import RawTable, named_after
+from forewarn.data.ingest.shape_checks import refuse_records
 from forewarn.data.ingest.text import not_text, open_text
 from forewarn.data.ingest.workbooks import read_workbook
 from forewarn.errors import BadFile
@@ -87,13 +88,17 @@ def _zip_members(file: IO[bytes], source: FileSource) -> Iterator[RawTable]:
     names = sorted(member.filename for member in members if not PurePosixPath(member.filename).name.startswith("."))
     if not names or any(name.lower().endswith((".zip", *_COMPRESSED)) for name in names):
         raise BadFile("it is empty or holds further archives. Pack the files themselves.")
-    is_wide = isinstance(source, Source) and source.layout == "wide" and source.time != [ANY_HEADER]
+    is_wide = (
+        isinstance(source, Source) and source.layout == "wide" and source.time != [ANY_HEADER] and not source.query
+    )
     for name in names:
         try:
             member = archive.open(name)
         except NotImplementedError as error:
             raise BadFile(f"it is packed in a way that cannot be read ({error}). Use plain zip or gzip.") from error
         for raw in _by_format(name, member, source):
+            if is_wide:
+                refuse_records(raw)
             yield named_after(raw, name) if is_wide else raw
 
 
@@ -102,15 +107,23 @@ def _parquet(file: IO[bytes]) -> Iterator[RawTable]:
     rows, columns = parquet.metadata.num_rows, parquet.metadata.num_columns
     limits.check_sensors(columns)
     limits.check_size(rows * columns * 2)
-    opaque = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
-    names = [
-        column.name
-        for column in parquet.schema_arrow
-        if not column.name.startswith("__index_level_") and not any(check(column.type) for check in opaque)
-    ]
+    opaque = (
+        pa.types.is_list,
+        pa.types.is_map,
+        pa.types.is_binary,
+        pa.types.is_large_binary,
+        pa.types.is_fixed_size_binary,
+        pa.types.is_large_list,
+        pa.types.is_fixed_size_list,
+    )
+    names = [column.name for column in parquet.schema_arrow if not column.name.startswith("__index_level_")]
     first = 1
     for batch in parquet.iter_batches(max(1, limits.PIECE_BYTES // (8 * max(1, columns))), columns=names):
-        yield RawTable(pa.table(batch), np.arange(first, first + len(batch)))
+        table = pa.table(batch)
+        while any(pa.types.is_struct(column.type) for column in table.schema):
+            table = table.flatten()
+        plain = [column.name for column in table.schema if not any(check(column.type) for check in opaque)]
+        yield RawTable(table.select(plain), np.arange(first, first + len(batch)))
         first += len(batch)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +14,41 @@ import pyarrow as pa
 from forewarn.config import Machine, Source, name_key
 from forewarn.data.ingest.delimited import ANY_HEADER
 from forewarn.data.ingest.formats import read_tables
-from forewarn.data.ingest.raw_table import RawTable
+from forewarn.data.ingest.raw_table import TIME_NAME, RawTable, as_text
 from forewarn.data.ingest.reader import read_file
-from forewarn.data.ingest.records import as_text
+from forewarn.data.ingest.shape_checks import record_columns
 from forewarn.data.ingest.timestamps import UNKNOWN, read_times
 from forewarn.data.readings import Readings
-from forewarn.errors import BadFile
+from forewarn.errors import AmbiguousValue, BadFile, SeveralMachines
 from forewarn.times import SECOND
 
 _STEPS = np.array(
-    [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 3600]
+    [
+        0.001,
+        0.002,
+        0.005,
+        0.01,
+        0.02,
+        0.05,
+        0.1,
+        0.2,
+        0.25,
+        0.5,
+        1,
+        2,
+        5,
+        10,
+        15,
+        30,
+        60,
+        120,
+        300,
+        600,
+        900,
+        1200,
+        1800,
+        3600,
+    ]
 )
 _ROLES = {
     "bov": r"^bov|blow.?off",
@@ -35,32 +61,39 @@ _ROLES = {
 }
 
 
+_ROW_NUMBER = re.compile(r"record|no\.?|nr\.?|#|index|row|rowid")
+_MOST_FIXES = 4
+
+
 @dataclass
 class InferredConfig:
     """What sample files suggest for a machine's config."""
 
-    time: list[str]
-    long: tuple[str, str] | None
-    """The columns of names and of values, in change-only files."""
+    source: dict[str, Any]
+    """The keys of its source, without `url`."""
+    machines: list[dict[str, str]] = field(default_factory=list)
+    """The `where` of each machine, if the files hold several."""
     every: int = 60 * SECOND
     roles: dict[str, str] = field(default_factory=dict)
+    ignore: list[str] = field(default_factory=list)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The lowest and highest reading of each sensor."""
     codes: Counter[str] = field(default_factory=Counter)
     """How often each alarm code starts."""
     doubts: list[str] = field(default_factory=list)
 
 
-def infer_config(files: Iterable[tuple[str, bytes]]) -> InferredConfig:
+def infer_config(files: Iterable[tuple[str, bytes]], url: str) -> InferredConfig:
     """Guess a config from files, given by name and content. Raises BadFile if none is a table with times."""
     found, refusals = None, []
     for name, content in files:
         try:
-            found = found or _shape(_first_table(name, content))
-            readings = _read(found, name, content)
-            if not found.roles:
+            found = found or InferredConfig(_source_keys(_first_table(name, content)))
+            readings = _read(found, url, name, content)
+            if not found.ranges:
                 _infer_roles(found, readings)
-                readings = _read(found, name, content)
-            codes = readings.label_records["value"].to_numpy()
-            found.codes.update(codes[1:][codes[1:] != codes[:-1]].tolist())
+                readings = _read(found, url, name, content)
+            _add_sample(found, readings)
         except BadFile as refusal:
             refusals.append(f"{name}: {refusal}")
     if found is None:
@@ -72,59 +105,81 @@ def infer_config(files: Iterable[tuple[str, bytes]]) -> InferredConfig:
 
 
 def _first_table(name: str, content: bytes) -> RawTable:
-    for raw in read_tables(name, io.BytesIO(content), Source(url=name, time=[ANY_HEADER])):
-        return raw
+    for raw in read_tables(name, io.BytesIO(content), Source(url="-", time=[ANY_HEADER])):
+        if len(raw.table):
+            return raw
     raise BadFile("it has a header but no rows.")
 
 
-def _shape(raw: RawTable) -> InferredConfig:
+def _source_keys(raw: RawTable) -> dict[str, Any]:
     names = raw.table.column_names
     head = {name: raw.table[name][:200] for name in names}
-    dates = [
-        name
-        for name in sorted(names, key=lambda name: not re.search("(?i)time|date|zeit|datum", name))
-        if _is_time(head[name])
-    ]
-    if not dates:
-        raise BadFile("none of its columns holds times.")
+    dates = [name for name in names if _is_time(head[name])]
     clocks = [name for name in names if _mostly(head[name], r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?")]
+    # Of several, the one that changes most is the time of the reading, and not of the export.
+    dates.sort(key=lambda name: (not TIME_NAME.search(name), -len(set(head[name].to_pylist()))))
+    if not dates:
+        likely = clocks or [name for name in names if TIME_NAME.search(name) or "elapsed" in name.casefold()]
+        return {"time": likely[0] if likely else "timestamp"}
     has_clock = _mostly(head[dates[0]], r".*:.*|\d{5}[.,]\d+|\d{10,}([.,]\d+)?")
-    name, value = (
-        _named(names, pattern) for pattern in ("^(name|tag|tagname|sensor|variable|signal)$", "^(value|val)$")
-    )
-    return InferredConfig(dates[:1] + ([] if has_clock else clocks[:1]), (name, value) if name and value else None)
+    keys: dict[str, Any] = {"time": [dates[0], clocks[0]] if clocks and not has_clock else dates[0]}
+    if names[0] == "c1":
+        keys["header"] = 0
+    if columns := record_columns(RawTable(raw.table.drop_columns(dates), raw.lines)):
+        keys |= {"layout": "long", "name": columns[0], "value": columns[1]}
+    return keys
 
 
 def _is_time(cells: pa.ChunkedArray) -> bool:
     try:
-        return bool(np.mean(read_times(cells, np.arange(len(cells)), UTC, None) != UNKNOWN) > 0.8)
+        return bool(np.mean(read_times(cells, np.arange(len(cells)), UTC, None) != UNKNOWN) > 0.7)
     except BadFile:  # ambiguous, but times all the same
         return True
 
 
 def _mostly(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(np.mean([bool(re.fullmatch(pattern, cell)) for cell in as_text(cells).to_pylist()]) > 0.8)
+    return bool(np.mean([bool(re.fullmatch(pattern, cell)) for cell in as_text(cells).to_pylist()]) > 0.7)
 
 
 def _named(names: Sequence[str], pattern: str) -> str | None:
     return next((name for name in sorted(names, key=len) if re.search(pattern, name_key(name))), None)
 
 
-def _read(found: InferredConfig, name: str, content: bytes) -> Readings:
-    source = {"url": name, "time": found.time}
-    source |= {"layout": "long", "name": found.long[0], "value": found.long[1]} if found.long else {}
-    alarms = (
-        {"alarm": {"kind": "fault_codes", "column": found.roles["alarm"], "codes": [1]}}
-        if "alarm" in found.roles
-        else {}
-    )
-    machine = Machine.model_validate({"source": source, "detectors": alarms})
-    return next(read_file(name, io.BytesIO(content), machine.source[0], machine, UTC))
+def _read(found: InferredConfig, url: str, name: str, content: bytes) -> Readings:
+    """The start of a file. Where a refusal names the keys that settle it, they are taken into the config."""
+    alarm = {"kind": "fault_codes", "column": found.roles.get("alarm"), "codes": [1]}
+    for _ in range(_MOST_FIXES):
+        source = found.source | {"url": url, "where": found.machines[0] if found.machines else {}}
+        machine = Machine.model_validate({"source": source, "detectors": {"a": alarm} if alarm["column"] else {}})
+        try:
+            return next(read_file(name, io.BytesIO(content), machine.source[0], machine, UTC))
+        except SeveralMachines as several:
+            found.machines = [
+                where | {several.column: each} for where in found.machines or [{}] for each in several.machines
+            ]
+        except BadFile as refusal:
+            if not refusal.fix.keys() & {"layout", "time", "header"} or isinstance(refusal, AmbiguousValue):
+                raise  # the rest are questions for a person
+            found.source |= refusal.fix
+    raise BadFile("its layout is not clear.")
 
 
 def _infer_roles(found: InferredConfig, readings: Readings) -> None:
     found.roles = {role: name for role, pattern in _ROLES.items() if (name := _named(readings.columns, pattern))}
+    found.ignore = [name for name in readings.sensors if _ROW_NUMBER.fullmatch(name_key(name))]
     if len(distances := np.diff(np.unique(readings.times))):
-        # Change-only records come in bursts, which say little about how fast the machine is.
-        seconds = max(np.median(distances) / SECOND, 1 if found.long else 0)
+        seconds = np.median(distances) / SECOND
+        if readings.holds:  # records come in bursts, so the busiest sensor says more, though never under a second
+            busiest = max(readings.sensors.values(), key=lambda series: len(series.records))
+            own = np.diff(readings.times[busiest.records])
+            seconds = max(1, np.median(own) / SECOND if len(own) else seconds)
         found.every = round(_STEPS[np.abs(np.log(_STEPS / seconds)).argmin()] * SECOND)
+
+
+def _add_sample(found: InferredConfig, readings: Readings) -> None:
+    codes = readings.label_records["value"].to_numpy()
+    found.codes.update(codes[1:][codes[1:] != codes[:-1]].tolist())
+    for name, series in readings.sensors.items():
+        if name not in found.ignore and len(known := series.values[~np.isnan(series.values)]):
+            low, high = found.ranges.get(name, (np.inf, -np.inf))
+            found.ranges[name] = min(low, float(known.min())), max(high, float(known.max()))

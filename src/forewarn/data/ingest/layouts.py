@@ -1,6 +1,8 @@
 """From a raw table to readings: wide (a column per sensor), long (a record per change) or an alarm log."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import tzinfo
 from functools import cache
 
@@ -8,31 +10,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.config import EventLog, Machine, Source, code_key, name_key
-from forewarn.config.machines import FeedbackLog, FileSource, MaintenanceLog
+from forewarn.config import EventLog, Machine, Source, name_key
+from forewarn.config.machines import FileSource, MaintenanceLog
 from forewarn.data import limits
 from forewarn.data.ingest.file_context import FileContext
-from forewarn.data.ingest.numbers import BLANK, OUTAGE, NumericColumn
+from forewarn.data.ingest.label_records import label_records, logged_alarms, maintenance_entries
+from forewarn.data.ingest.numbers import NumericColumn
 from forewarn.data.ingest.quality_flags import with_outages
-from forewarn.data.ingest.raw_table import RawTable, named_after
-from forewarn.data.ingest.records import as_text, recoded, timed_records
-from forewarn.data.ingest.timestamps import UNKNOWN, read_times
-from forewarn.data.readings import (
-    LABEL_RECORDS,
-    LOG,
-    MAINTENANCE,
-    MAINTENANCE_KINDS,
-    VERDICTS,
-    DataIssue,
-    Readings,
-    Series,
-    verdicts_on,
-)
-from forewarn.errors import BadFile, suggest
+from forewarn.data.ingest.raw_table import RawTable, as_text, named_after
+from forewarn.data.ingest.records import timed_records
+from forewarn.data.ingest.shape_checks import refuse_alarm_word
+from forewarn.data.readings import DataIssue, Readings, Series
 from forewarn_edge.grid import Ints
 
 Columns = dict[str, tuple[Ints, pa.ChunkedArray]]
 """For each name in a file, the records that mention it and their cells."""
+_TYPED_VALUE = re.compile(r"(int|float|double|real|bool|boolean|string)value|value(int|float|double|real|bool|string)")
+_NO_SENSOR = re.compile(r"|\$RT_\w+\$")
+"""A record without a name, or WinCC's note that it was started or stopped."""
 
 
 def readings_of(
@@ -40,22 +35,35 @@ def readings_of(
 ) -> Readings:
     """The readings and label records in one piece of the file `name`. Raises BadFile."""
     drop_outliers = isinstance(source, Source) and machine.valid_times is None
-    raw, times, cut_off_at = timed_records(raw, source, zone, context, drop_outliers)
+    raw, times, cut_off_at = timed_records(raw, name, source, zone, context, drop_outliers)
     readings = Readings(times, raw.lines, errors=list(raw.errors), cut_off_at=cut_off_at, is_last=not context.has_more)
     if isinstance(source, MaintenanceLog):
-        readings.label_records = _maintenance_entries(raw, times, source, zone)
+        readings.label_records = maintenance_entries(raw, times, source, zone)
     elif isinstance(source, EventLog):
-        alarms = _label_records(times, LOG, raw.table[raw.find(source.code, "code")], _ends(raw, source, zone))
-        readings.label_records = alarms.filter(pc.not_equal(alarms["value"], ""))
+        readings.label_records = logged_alarms(raw, times, source, zone)
     elif isinstance(source, Source):
-        raw = with_outages(raw, source, machine.label_columns)
         readings.holds = source.layout == "long"
-        named = raw if readings.holds else named_after(raw, name)
+        raw = with_outages(
+            _with_one_value_column(raw, source) if readings.holds else raw, source, machine.label_columns
+        )
+        named = raw if readings.holds or source.query else named_after(raw, name, source.url)
         readings.is_partial = readings.holds or named is not raw or len(machine.source) > 1
         columns = _long(raw, source, times) if readings.holds else _wide(named)
         limits.check_sensors(len(columns))
         _split_columns(_respelled(columns, machine), readings, source, machine, context)
     return readings
+
+
+def _with_one_value_column(raw: RawTable, source: Source) -> RawTable:
+    """Some historians have a column of values for each type. Where the source's is empty, the others fill in."""
+    value = raw.find(source.value, "value")
+    others = [name for name in raw.table.column_names if name != value and _TYPED_VALUE.fullmatch(name_key(name))]
+    table = raw.table
+    for other in others:
+        cells = as_text(table[value])
+        filled = pc.if_else(pc.is_in(cells, pa.array(["", "NULL"])), as_text(table[other]), cells)
+        table = table.set_column(table.column_names.index(value), value, filled)
+    return replace(raw, table=table)
 
 
 def _wide(raw: RawTable) -> Columns:
@@ -79,7 +87,7 @@ def _long(raw: RawTable, source: Source, times: Ints) -> Columns:
     values = raw.table[raw.find(source.value, "value")].take(order)
     ends = np.cumsum(np.bincount(which, minlength=len(names))).tolist()
     spans = zip(names.tolist(), [0, *ends], ends, strict=False)
-    return {name: (order[start:end], values[start:end]) for name, start, end in spans if name}
+    return {name: (order[start:end], values[start:end]) for name, start, end in spans if not _NO_SENSOR.fullmatch(name)}
 
 
 def _respelled(columns: Columns, machine: Machine) -> Columns:
@@ -108,24 +116,33 @@ def _split_columns(
     readings.label_records = pa.concat_tables(
         [readings.label_records]
         + [
-            _label_records(readings.times[records], name, text)
+            label_records(readings.times[records], name, text)
             for name, (records, text) in columns.items()
             if name in label_columns
         ]
     )
+    for name in label_columns & columns.keys() if not source.query else ():
+        refuse_alarm_word(name, columns[name][1])
+    declared = set(machine.spellings.values())
+    own_missing = {name: sensor.missing for name, sensor in machine.sensors.items()}
     sensors = {
-        name: NumericColumn(_countable(column), readings.lines[records], source.missing)
+        name: NumericColumn(
+            _countable(column), readings.lines[records], source.missing + own_missing.get(name, []), name in declared
+        )
         for name, (records, column) in columns.items()
         if name not in label_columns and not pa.types.is_temporal(column.type)
     }
     decimal = _file_decimal(sensors, source, context)
-    declared = set(machine.spellings.values())
     for name, cells in sensors.items():
         numbers = cells.numbers(decimal)
         readings.sensors[name] = Series(columns[name][0], numbers.values)
+        if cells.unit:
+            readings.units[name] = cells.unit
         garbled = int(numbers.garbled.sum())
         is_text = garbled > np.count_nonzero(~np.isnan(numbers.values)) if garbled else False
-        if garbled and (name in declared or not is_text):
+        if is_text and name not in declared:
+            readings.text_columns.append(name)
+        elif garbled:
             cause = f"`{name}` holds `{cells.column[numbers.garbled.argmax()].as_py()[:40]}`, which is no number"
             errors = readings.errors if name in declared else readings.warnings
             errors.append(DataIssue.where("text", numbers.garbled, cells.lines, cause, column=name))
@@ -148,35 +165,8 @@ def _file_decimal(sensors: dict[str, NumericColumn], source: Source, context: Fi
         shown = {cells.decimal for cells in sensors.values()} - {None}
         if len(shown) == 1:
             context.decimal = shown.pop()
-        return source.decimal or context.decimal
+        return source.decimal or context.decimal or ("." if source.is_database else None)
 
     if context.decimal is None and (context.has_more or context.is_looking_ahead):
         decimal()  # other pieces may need it
     return decimal
-
-
-def _label_records(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints | None = None) -> pa.Table:
-    blank = {*BLANK, *OUTAGE} - {"none", "bad", "shutdown"}  # those are fair names for a class or an alarm
-    values = recoded(cells, lambda text: "" if code_key(text) in blank else code_key(text))
-    end = pa.nulls(len(times), pa.int64()) if ends is None else pa.array(ends, mask=ends == UNKNOWN)
-    return pa.table([times, pa.repeat(column, len(times)), values, end], schema=LABEL_RECORDS)
-
-
-def _ends(raw: RawTable, log: EventLog, zone: tzinfo) -> Ints | None:
-    if log.end is None:
-        return None
-    return read_times(raw.table[raw.find(log.end, "end")], raw.lines, zone, log.time_format, sparse=True)
-
-
-def _maintenance_entries(raw: RawTable, times: Ints, log: MaintenanceLog, zone: tzinfo) -> pa.Table:
-    ends, kinds = _ends(raw, log, zone), raw.table[raw.find(log.code, "kind")]
-    for kind, line in zip(as_text(kinds).to_pylist(), raw.lines.tolist(), strict=True):
-        if kind.strip().casefold() not in MAINTENANCE_KINDS:
-            raise BadFile(f"`{kind[:40]}` is no kind of entry. {suggest(kind, MAINTENANCE_KINDS)}", line)
-    entries = _label_records(times, MAINTENANCE, kinds, ends)
-    if not isinstance(log, FeedbackLog) or "model" not in raw.table.column_names:
-        return entries
-    # A verdict on a warning concerns only the model that gave it.
-    scopes = recoded(raw.table["model"], lambda model: verdicts_on(model.strip()) if model.strip() else MAINTENANCE)
-    is_verdict = pc.is_in(entries["value"], pa.array(VERDICTS))
-    return entries.set_column(1, "column", pc.if_else(is_verdict, scopes, MAINTENANCE))

@@ -1,12 +1,13 @@
 """The files behind a source's URL, on any storage that fsspec knows."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from glob import escape, has_magic
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 import fsspec
@@ -19,6 +20,10 @@ from forewarn.hashing import short_hash
 # Each storage has its own words for when a file changed, and for its version.
 _MODIFIED = ("mtime", "LastModified", "last_modified", "updated")
 _VERSION = ("size", "created", "ETag", "etag", "generation", *_MODIFIED)
+_NO_DATA = re.compile(
+    r"(?i)/(\.[^/]*|~\$[^/]*|_[a-z_]+|[^/]*\.(done|ok|ready|lock)|[^/]*\$folder\$|thumbs\.db|desktop\.ini|)$"
+)
+"""What uploads, editors and jobs leave beside the data, and the keys that stand for folders in a bucket."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,10 @@ class Location:
         except Exception as error:  # each storage raises its own
             raise ForewarnError(f"{self.url} cannot be listed: {error}") from error
         files = [
-            (path, info)
+            # A web server's listing has only names, so each file is asked for its size and version.
+            (path, info if info["size"] is not None else self._info(path))
             for path, info in found.items()
-            if info["type"] != "directory"
-            and not path.startswith(own)
-            and not PurePosixPath(path).name.startswith((".", "~$"))  # uploads and editors leave these
+            if info["type"] != "directory" and not path.startswith(own) and not _NO_DATA.search(path)
         ]
         return [
             SourceFile(self._name(path), path, info["size"] or 0, short_hash([info.get(key) for key in _VERSION]))
@@ -63,8 +67,10 @@ class Location:
     @contextmanager
     def open(self, file: SourceFile) -> Iterator[IO[bytes]]:
         """A file, to be read once from its start. Raises BadFile if it is gone or may not be read."""
+        storage = self._storage[0]
+        streaming = {"block_size": 0} if "http" in storage.protocol else {}  # not every web server sends ranges
         try:
-            opened = self._storage[0].open(file.path)
+            opened = storage.open(file.path, **streaming)
         except (PermissionError, FileNotFoundError) as error:
             raise BadFile(f"it cannot be opened ({error}).") from error
         with opened:
@@ -74,6 +80,10 @@ class Location:
         """The whole of a file."""
         with self.open(file) as opened:
             return opened.read()
+
+    def _info(self, path: str) -> dict[str, Any]:
+        info = self._storage[0].info(path)
+        return info if info["size"] is not None else info | {"etag": time.time()}  # unknown, so fetch it again
 
     def covers(self, name: str) -> bool:
         """Whether a file that was once listed belongs to this source, even if it has since expired."""

@@ -11,17 +11,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.errors import AmbiguousValue
-from forewarn_edge.cleaning import LARGEST, SWITCH
+from forewarn_edge.cleaning import LARGEST, STATES, SWITCH
 from forewarn_edge.grid import Floats, Ints, Mask
 
 BLANK = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable")
-OUTAGE = ("bad", "bad input", "i/o timeout", "no data", "comm fail", "scan off", "shutdown", "pt created")
+OUTAGE = (
+    *("bad", "bad input", "bad data", "bad total", "i/o timeout", "no data", "no result", "no sample", "comm fail"),
+    *("scan off", "shutdown", "pt created", "intf shut", "calc failed", "not connect", "configure", "arc off-line"),
+    *(
+        "over range",
+        "under range",
+        "out of serv",
+        "failed",
+        "invalid data",
+        "unit down",
+        "burnout",
+        "#value!",
+        "#div/0!",
+    ),
+)
 """What historians write when they lose a sensor. It is counted, but says nothing against the file."""
 
 _COMMON_BLANKS = pa.array(["", "UNAVAILABLE", "NA", "N/A", "null", "NULL"])
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")
+_SIGN = re.compile(r"^([+-])\s+(?=\d)")
 _MINUS = re.compile(r"^(?:[\u2212\u2013](.*)|\(([\d.,]+)\)|([\d.,]+)-)$")
 """As typeset, as accountants write it, and as some controllers do."""
+_ERROR_CODE = re.compile(r"\[-\d+\] .*")
+_SENTINELS = np.array([888.8, 999.9, 999, 9999, 9999.9, 99999, 999999, 3276.7, 3276.8, 32767, 32768, 6553.5, 65535])
+"""What loggers write, with either sign, for a probe that is open or absent."""
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -39,24 +57,27 @@ class Numbers:
 class NumericColumn:
     """One sensor's cells. Plain numbers take the fast path; anything else is read once per distinct text."""
 
-    def __init__(self, column: pa.ChunkedArray, lines: Ints, missing: list[str]) -> None:
-        self.column, self.lines = column, lines
+    def __init__(self, column: pa.ChunkedArray, lines: Ints, missing: list[str], is_declared: bool = False) -> None:
+        """`is_declared` says that the config names it as a sensor."""
+        self.column, self.lines, self._is_declared = column, lines, is_declared
         self._missing = {text.strip().casefold() for text in missing}
         self._typed = not pa.types.is_string(column.type)
 
     def numbers(self, file_decimal: Callable[[], str | None]) -> Numbers:
         """`file_decimal` is asked only if this column cannot tell its own decimal mark."""
         decimal = self.decimal or (file_decimal() if self._undecided else ".")
+        if decimal is None:
+            self._refuse_thousands()
         if self._plain is not None and (self._typed or decimal != ","):
             values, garbled, lost = self._plain, *np.zeros((2, len(self._plain)), bool)
         else:
             texts, which = self._distinct
-            unit = self._unit
+            unit = self.unit
             values = np.array([self._number(text, unit, decimal) for text in texts], float)[which]
-            lost = np.isin(texts, OUTAGE)[which]
+            lost = np.array([text in OUTAGE or bool(_ERROR_CODE.fullmatch(text)) for text in texts], bool)[which]
             garbled = np.isnan(values) & ~lost & ~np.isin(texts, [*BLANK, *self._missing])[which]
         absent = np.isin(values, self._sentinels) if self._missing else False
-        lost = lost | (np.abs(values) > LARGEST) & ~absent
+        lost = lost | ((np.abs(values) > LARGEST) | _far_sentinels(values)) & ~absent
         return Numbers(np.where(lost | absent, np.nan, values) if np.any(lost | absent) else values, garbled, lost)
 
     @cached_property
@@ -94,7 +115,9 @@ class NumericColumn:
     @cached_property
     def _distinct(self) -> tuple[list[str], Ints]:
         encoded = self.column.fill_null("").combine_chunks().dictionary_encode()
-        texts = [_MINUS.sub(r"-\1\2\3", text.strip().casefold()) for text in encoded.dictionary.to_pylist()]
+        texts = [
+            _SIGN.sub(r"\1", _MINUS.sub(r"-\1\2\3", text.strip().casefold())) for text in encoded.dictionary.to_pylist()
+        ]
         return texts, encoded.indices.to_numpy()
 
     @cached_property
@@ -102,20 +125,45 @@ class NumericColumn:
         """The number and the unit of each text that starts with a number."""
         return {text: (match[1], match[2]) for text in self._distinct[0] if (match := _NUMBER.fullmatch(text))}
 
-    @property
-    def _unit(self) -> str:
-        """A unit counts only if most of the column has it: `12abc` among plain numbers is not twelve."""
+    @cached_property
+    def unit(self) -> str:
+        """The unit after its numbers, in lower case. Most must have it: `12abc` among plain numbers is not twelve."""
+        if self._plain is not None:
+            return ""
         units = Counter(unit for _, unit in self._split.values())
         unit = units.most_common(1)[0][0] if units else ""
-        return "" if re.match(r"[\d:/.,-]", unit) else unit
+        return "" if re.match(r"[\d:/.,_-]", unit) else unit
 
     @property
     def _sentinels(self) -> list[float]:
-        return [float(text.replace(",", ".")) for text in self._missing if re.fullmatch(r"-?\d+([.,]\d+)?", text)]
+        return [
+            float(text.replace(",", "."))
+            for text in self._missing
+            if re.fullmatch(r"[+-]?\d+([.,]\d+)?(e[+-]?\d+)?", text)
+        ]
+
+    @cached_property
+    def _words(self) -> dict[str, float]:
+        """The words that stand for 0 and 1. States count only in a declared sensor, or if the column has no others."""
+        words = SWITCH | STATES
+        return words if self._is_declared or set(self._distinct[0]) <= {*words, *BLANK, *OUTAGE} else SWITCH
+
+    def _refuse_thousands(self) -> None:
+        """Refuse a column that goes from 997 to 1.000, unless something says which mark is the decimal one."""
+        if self._plain is None:
+            return
+        has_point = pc.match_substring(self.column, ".").fill_null(False).to_numpy()
+        whole, pointed = np.abs(self._plain[~has_point]), np.abs(self._plain[has_point])
+        if np.count_nonzero(whole >= 100) > len(whole) / 2 and pointed.max() < 10:
+            raise AmbiguousValue(
+                f"`{self.column[has_point.argmax()]}` could be a decimal or a thousand. If it is a decimal, write `.` below.",
+                int(self.lines[has_point.argmax()]),
+                {"decimal": ","},
+            )
 
     def _number(self, text: str, unit: str, decimal: str | None) -> float:
-        if text not in self._split or self._split[text][1] not in ("", unit):
-            return SWITCH.get(text, np.inf if text.lstrip("+-") in ("inf", "infinity") else np.nan)
+        if text not in self._split or (scale := unit_ratio(self._split[text][1] or unit, unit)) is None:
+            return self._words.get(text, np.inf if text.lstrip("+-") in ("inf", "infinity") else np.nan)
         number = self._split[text][0]
         if decimal is None and "," in number and _EITHER.fullmatch(number):
             texts, which = self._distinct
@@ -128,9 +176,27 @@ class NumericColumn:
         if re.fullmatch(r"[+-]?\d{1,3}(\D\d{3})+", whole):
             whole = re.sub(r"[^\d+-]", "", whole)
         try:
-            return float(f"{whole}.{fraction}" if fraction else whole)
+            return float(f"{whole}.{fraction}" if fraction else whole) * scale
         except ValueError:
             return np.nan
+
+
+def unit_ratio(unit: str, base: str) -> float | None:
+    """How many of the `base` unit make one `unit`, or None if that is not known. Case is lost, so `m` may be mega."""
+    for one, other, ratio in [(unit, base, 1000.0), (base, unit, 0.001)]:
+        if other and (one == f"k{other}" or (one, other) in [("bar", "mbar"), ("a", "ma")]):
+            return ratio
+    return 1.0 if unit == base else None
+
+
+def _far_sentinels(values: Floats) -> Mask:
+    """The values that loggers use for a broken probe, where they are ten times as large as any other reading."""
+    sizes = np.abs(values)
+    if not np.count_nonzero(sizes >= _SENTINELS.min()):
+        return np.zeros(len(values), bool)
+    is_sentinel = np.isin(sizes, _SENTINELS)
+    largest = np.fmax.reduce(sizes[~is_sentinel], initial=0)
+    return is_sentinel & (sizes > 10 * largest) & (largest > 0)
 
 
 def _decimal_of(number: str) -> str | None:

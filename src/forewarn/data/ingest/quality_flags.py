@@ -4,34 +4,79 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.config import Source, name_key
-from forewarn.data.ingest.raw_table import RawTable
-from forewarn.data.ingest.records import as_text
+from forewarn.config import Source, code_key, name_key
+from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
+from forewarn.errors import BadFile
 
-_FLAG = re.compile(r"(.*?)\W*(quality|status)")
-_BAD = r"(?i)^\W*(bad|invalid|stale)|^\{.*(fault|down)"
+_FLAG = re.compile(r"(.*?)\W*(opcquality|qualitycode|quality|dataintegrity|validity|valid|status)|()(q)")
+_BAD = re.compile(r"\W*(bad|invalid|stale)|\{.*(fault|down)")
 """A machine's `status` may well say "fault". In braces, it is a building controller's word on a sensor."""
+_OPC_GOOD = {"192", "216"}
+_OPC_CODES = {str(code) for code in [*range(36), *range(64, 92), *range(192, 220)]}
 
 
 def with_outages(raw: RawTable, source: Source, label_columns: Collection[str]) -> RawTable:
     """Write `Bad` over each flagged reading, so that it is counted and missing like any other outage."""
-    table = raw.table
-    for name in table.column_names:
-        if flag := _FLAG.fullmatch(name_key(name)):
-            bad = pc.match_substring_regex(as_text(table[name]), _BAD)
-            for flagged in _flagged(table.column_names, flag[1], flag[2], source) if pc.any(bad).as_py() else []:
-                if name_key(flagged) in map(name_key, label_columns):
-                    continue
-                place = table.column_names.index(flagged)
-                table = table.set_column(place, flagged, pc.if_else(bad, "Bad", as_text(table[flagged])))
+    table, labels = raw.table, set(map(name_key, label_columns))
+    for name, bad_codes in _bad_codes(raw, source).items():
+        is_bad = pc.is_in(recoded(table[name], code_key), pa.array(bad_codes, pa.string()))
+        for flagged in _flagged(table.column_names, name, source) if bad_codes else []:
+            if name_key(flagged) not in labels:
+                cells = pc.if_else(is_bad, "Bad", as_text(table[flagged]))
+                table = table.set_column(table.column_names.index(flagged), flagged, cells)
+        if source.quality or _is_opc(_codes(table[name])):
+            table = table.drop_columns(name)  # numbers that are no readings
     return replace(raw, table=table)
 
 
-def _flagged(names: list[str], sensor: str, word: str, source: Source) -> list[str]:
+def _bad_codes(raw: RawTable, source: Source) -> dict[str, list[str]]:
+    """For each quality column, the values in it that mean a bad reading."""
+    if source.quality is not None:
+        good = {raw.find(name, "quality"): set(map(code_key, values)) for name, values in source.quality.items()}
+        return {name: sorted(_codes(raw.table[name]) - values) for name, values in good.items()}
+    flags = {name: flag for name in raw.table.column_names if (flag := _FLAG.fullmatch(name_key(name)))}
+    codes = {name: _codes(raw.table[name]) for name in flags}
+    has_opc = any(map(_is_opc, codes.values()))
+    bad = {}
+    for name, flag in flags.items():
+        bad[name] = [code for code in codes[name] if _BAD.match(code)]
+        if _is_opc(codes[name]):
+            bad[name] = [code for code in codes[name] if int(code) < 192]
+        elif source.layout == "long" and not flag[1] and flag[2] != "status" and not has_opc:
+            bad[name] += _bad_numbers(
+                name, raw.table[name], codes[name], says_valid=bool(flag[2] and "valid" in flag[2])
+            )
+    return bad
+
+
+def _bad_numbers(name: str, cells: pa.ChunkedArray, codes: set[str], says_valid: bool) -> list[str]:
+    """Some historians write 0 for good and some for bad, so only a clear name or true and false can settle it."""
+    if says_valid or pc.any(pc.match_substring_regex(as_text(cells[:100]), "(?i)^(true|false)$")).as_py():
+        return ["0"]
+    if len(codes) > 1 and all(code.isdecimal() for code in codes):
+        usual = max(pc.value_counts(recoded(cells, code_key)).to_pylist(), key=lambda entry: entry["counts"])["values"]
+        cause = f"`{name}` holds {', '.join(sorted(codes)[:5])}. Say which means a good reading; this is the commonest."
+        raise BadFile(cause, fix={"quality": {name: [usual]}})
+    return []
+
+
+def _codes(cells: pa.ChunkedArray) -> set[str]:
+    return set(map(code_key, pc.unique(as_text(cells)).to_pylist())) - {""}
+
+
+def _is_opc(codes: set[str]) -> bool:
+    return bool(codes & _OPC_GOOD) and codes <= _OPC_CODES
+
+
+def _flagged(names: list[str], flag: str, source: Source) -> list[str]:
     """A flag is for the sensor that it names, or else for the one column of values, or else for the whole row."""
-    if sensor:
-        return [name for name in names if name_key(name) == sensor]
+    match = _FLAG.fullmatch(name_key(flag))
+    if match and match[1]:
+        return [name for name in names if name_key(name) == match[1]]
     values = [name for name in names if re.match(rf"{re.escape(name_key(source.value))}\b", name_key(name))]
-    return values or [name for name in names if word == "quality" and not _FLAG.fullmatch(name_key(name))]
+    if values or (source.quality is None and name_key(flag) in ("status", "q")):
+        return values
+    return [name for name in names if name != flag and not _FLAG.fullmatch(name_key(name))]

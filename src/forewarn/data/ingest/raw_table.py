@@ -1,7 +1,7 @@
 """A file's table, with the line that each row came from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -12,6 +12,8 @@ from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile, suggest
 from forewarn_edge.grid import Ints
 
+TIME_NAME = re.compile(r"(?i)time|date|zeit|datum|fecha|hora")
+DATE = re.compile(r"\s*\d{1,4}[./-](\d\d?|[^\W\d]{3,4})[./-]\d{1,4}\b|\s*\d{4}-\d\d-\d\dT")
 _DATE_OR_SUFFIX = re.compile(
     r"[\W_]*(?<![^\W_])((19|20)\d\d[\W_]?(0[1-9]|1[0-2])|\d\d[\W_]\d\d[\W_](19|20)\d\d)([\W_T]?\d\d)*(?![^\W_])[_-]*"
     r"|(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|gz|bz2|xz|zip))+$",
@@ -43,16 +45,31 @@ class RawTable:
         return replace(self, table=self.table.take(rows), lines=self.lines[rows])
 
 
-def named_after(raw: RawTable, file: str) -> RawTable:
-    """One file per sensor: a lone column of values takes the file's name, less its suffix and any date."""
-    names = raw.table.column_names
-    values = [name for name in names if re.fullmatch(r"(?i)value\s*([(\[].*)?", name)]
+def named_after(raw: RawTable, file: str, url: str = "") -> RawTable:
+    """One file per sensor: a lone column of values takes the file's name, less its suffix and any date.
+
+    If nothing is left of that, it takes the name of the file's folder, unless the source's `url` names that folder.
+    """
+    values = [name for name in raw.table.column_names if re.fullmatch(r"(?i)value\s*([(\[].*)?", name)]
     if len(values) != 1:
         return raw
-    if tags := [name for name in names if name_key(name) in ("name", "tag", "tagname", "sensor")]:
-        raise BadFile(f"its columns `{tags[0]}` and `{values[0]}` look like records. Set `layout: long`.")
-    sensor = _DATE_OR_SUFFIX.sub("", PurePosixPath(file).name)
+    path = PurePosixPath(file)
+    sensor = _DATE_OR_SUFFIX.sub("", path.name)
+    if re.fullmatch(r"(?i)|data|part-.*", sensor) and path.parent.name not in PurePosixPath(url).parts:
+        folder = _DATE_OR_SUFFIX.sub("", path.parent.name.rpartition("=")[2])
+        sensor = folder if re.search(r"[^\W\d]", folder) else sensor
     return replace(raw, table=raw.table.rename_columns({values[0]: sensor or values[0]}))
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column as text, with an empty string for null."""
+    return column.cast(pa.string()).fill_null("")
+
+
+def recoded(column: pa.ChunkedArray, recode: Callable[[str], str]) -> pa.Array:
+    """Apply a function to each distinct text of a column."""
+    encoded = as_text(column).combine_chunks().dictionary_encode()
+    return pa.array(map(recode, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
 
 
 def no_column(name: str, key: str, names: Iterable[str]) -> BadFile:

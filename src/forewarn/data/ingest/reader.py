@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import tzinfo
-from functools import partial
 from itertools import chain, islice, pairwise
 from typing import IO
 
@@ -13,6 +12,7 @@ from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.formats import read_tables
 from forewarn.data.ingest.layouts import readings_of
+from forewarn.data.ingest.query import run_query
 from forewarn.data.ingest.raw_table import RawTable
 from forewarn.data.readings import Readings
 from forewarn.errors import AmbiguousValue, BadFile
@@ -25,7 +25,12 @@ def read_file(name: str, file: IO[bytes], source: FileSource, machine: Machine, 
     `zone` is the plant's, and applies unless the source has its own.
     """
     zone = parse_zone(source.timezone) if source.timezone else zone
-    parse = partial(readings_of, name, source=source, machine=machine, zone=zone)
+
+    def parse(raw: RawTable, context: FileContext) -> Readings:
+        if source.query and not source.is_database:
+            raw = run_query(source.query, raw, name)
+        return readings_of(name, raw, source, machine, zone, context)
+
     context, done = FileContext(), 0
     columns: dict[str, None] = {}
     pieces = _with_next(read_tables(name, file, source))

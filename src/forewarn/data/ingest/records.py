@@ -1,10 +1,11 @@
 """A file's rows as this machine's records, in time order."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
+from pathlib import PurePosixPath
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,24 +14,13 @@ import pyarrow.compute as pc
 from forewarn.config import Source, code_key, name_key
 from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
-from forewarn.data.ingest.raw_table import RawTable
-from forewarn.data.ingest.timestamps import UNKNOWN, outlier_times, read_times
+from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
+from forewarn.data.ingest.shape_checks import MACHINE_NAME, refuse_named_machines, refuse_records, refuse_shared_times
+from forewarn.data.ingest.time_columns import take_times, with_one_time_column
+from forewarn.data.ingest.timestamps import UNKNOWN, outlier_times
 from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile
 from forewarn_edge.grid import Ints
-
-_MACHINE_COLUMNS = ("machine", "machineid", "machinename", "asset", "assetid", "device", "deviceid", "equipment")
-
-
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column as text, with an empty string for null."""
-    return column.cast(pa.string()).fill_null("")
-
-
-def recoded(column: pa.ChunkedArray, recode: Callable[[str], str]) -> pa.Array:
-    """Apply a function to each distinct text of a column."""
-    encoded = as_text(column).combine_chunks().dictionary_encode()
-    return pa.array(map(recode, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
 
 
 class Records(NamedTuple):
@@ -43,19 +33,17 @@ class Records(NamedTuple):
 
 
 def timed_records(
-    raw: RawTable, source: FileSource, zone: tzinfo, context: FileContext, drop_outliers: bool
+    raw: RawTable, path: str, source: FileSource, zone: tzinfo, context: FileContext, drop_outliers: bool
 ) -> Records:
     """The rows that `where` selects, with their times. With `drop_outliers`, a lone far-off time is a bad reading."""
-    clock = [raw.find(name, "time") for name in source.time]
-    selectors = {raw.find(name, "where"): value for name, value in source.where.items()}
-    for name, value in selectors.items():
-        raw = raw.take(pc.indices_nonzero(pc.equal(recoded(raw.table[name], code_key), code_key(value))))
-    cells = raw.table[clock[0]]
-    if len(clock) > 1:
-        cells = pc.binary_join_element_wise(*(as_text(raw.table[name]) for name in clock), " ")
-    raw = replace(raw, table=raw.table.drop_columns([*clock, *selectors]))
-    _refuse_named_machines(raw, context)
-    times = read_times(cells, raw.lines, zone, source.time_format, not isinstance(source, Source), context)
+    clock = raw.find(source.time[0], "time")
+    is_wide = isinstance(source, Source) and source.layout == "wide"
+    raw = _selected(raw, path, source)
+    refuse_named_machines(raw, context)
+    if is_wide and len(raw.table):
+        raw = with_one_time_column(raw, clock)
+    context.is_wide = is_wide
+    raw, cells, times = take_times(raw, path, source, zone, context)
     rows, errors = _usable(raw, cells, times, drop_outliers)
     context.has_rows |= len(rows) > 0 or len(errors) > 0 or len(times) == 0
     cut_off_at = int(times[rows[-1]]) if raw.ends_mid_line and len(rows) else None
@@ -65,9 +53,30 @@ def timed_records(
         rows = rows[np.argsort(times[rows], kind="stable")]
     if not np.array_equal(rows, np.arange(len(times))):
         raw, times = raw.take(rows), times[rows]
-    if isinstance(source, Source) and source.layout == "wide":
-        _refuse_interleaved_machines(raw, times, clock[0])
+    if is_wide and len(times):
+        refuse_records(raw)
+        refuse_shared_times(raw, times, clock, None, None)
+    elif not is_wide and isinstance(source, Source):
+        refuse_shared_times(raw, times, clock, raw.find(source.name, "name"), raw.find(source.value, "value"))
     return Records(replace(raw, errors=raw.errors + errors), times, cut_off_at)
+
+
+def _selected(raw: RawTable, path: str, source: FileSource) -> RawTable:
+    """The rows that `where` selects, without its columns. A folder such as `machine=a` counts as a column."""
+    folders = dict(part.split("=", 1) for part in PurePosixPath(path).parts[:-1] if "=" in part)
+    where = {name_key(name): value for name, value in source.where.items()}
+    for name, value in folders.items():
+        if name_key(name) in where:
+            is_selected = code_key(where.pop(name_key(name))) == code_key(unquote(value))
+            raw = raw if is_selected else raw.take(np.empty(0, np.int64))
+        elif MACHINE_NAME.fullmatch(name_key(name)) and f"{name}={value}" not in source.url:
+            raise BadFile("its folder names a machine. Pick one with `where`.", fix={"where": {name: value}})
+    for name, value in source.where.items():
+        if name_key(name) in where:
+            column = raw.find(name, "where")
+            raw = raw.take(pc.indices_nonzero(pc.equal(recoded(raw.table[column], code_key), code_key(value))))
+            raw = replace(raw, table=raw.table.drop_columns(column))
+    return raw
 
 
 def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: bool) -> tuple[Ints, list[DataIssue]]:
@@ -78,7 +87,10 @@ def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: b
         bad = ~known
         bad[bad] = _has_number([as_text(column.filter(bad)) for column in [cells, *raw.table.columns]])
         if bad.any():
-            cause = f"`{str(cells[bad.argmax()].as_py())[:40]}` is no time; `time_format` can say how to read it"
+            cell = str(cells[bad.argmax()].as_py())[:40]
+            cause = f"`{cell}` is no time; `time_format` can say how to read it"
+            if re.search(r"\d[ ./-]+[^\W\d]{3,}[ ./-]+\d", cell):
+                cause = f"`{cell}` has a month's name that is not English; a `query` can `replace` it"
             errors.append(DataIssue.where("time", bad, raw.lines, cause, out_of=int((bad | known).sum())))
     rows = np.flatnonzero(known)
     if drop_outliers and (outliers := outlier_times(times[rows])).any():
@@ -90,34 +102,3 @@ def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: b
 
 def _has_number(columns: list[pa.ChunkedArray]) -> Ints:
     return np.any([pc.match_substring_regex(column, r"^\s*-?\d").to_numpy() for column in columns], axis=0)
-
-
-def _refuse_named_machines(raw: RawTable, context: FileContext) -> None:
-    for name in raw.table.column_names:
-        if name_key(name) in _MACHINE_COLUMNS:
-            machines = context.machines.setdefault(name, [])
-            found = pc.unique(recoded(raw.table[name], code_key)).to_pylist()
-            machines += [text for text in found if text not in ("", code_key(name), *machines[:1])]
-            if len(machines) > 1:
-                raise _several_machines(name, machines)
-
-
-def _refuse_interleaved_machines(raw: RawTable, times: Ints, clock: str) -> None:
-    """Rows that keep sharing a time, and a column that tells them apart, are several machines."""
-    moments = np.cumsum(np.diff(times, prepend=times[:1]) > 0)
-    if len(times) < 4 or (sharing := len(times) / (moments[-1] + 1)) < 1.5:
-        return
-    for name in raw.table.column_names:
-        encoded = as_text(raw.table[name]).combine_chunks().dictionary_encode()
-        kinds = len(encoded.dictionary)
-        if 1 < kinds <= 1.5 * sharing and len(np.unique(moments * kinds + encoded.indices)) > 0.99 * len(times):
-            if re.match(r"\d\d?:\d\d", encoded.dictionary[0].as_py()):
-                raise BadFile(f"its time of day is in `{name}`. Name both columns: `time: [{clock}, {name}]`.")
-            raise _several_machines(name, encoded.dictionary.to_pylist())
-
-
-def _several_machines(column: str, machines: list[str]) -> BadFile:
-    return BadFile(
-        f"`{column}` tells {len(machines)} machines apart. "
-        f"Pick one with `where: {{{column}: {machines[0]}}}` on its source."
-    )

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,9 @@ from forewarn_edge.grid import Ints, Mask
 
 UNKNOWN = np.iinfo(np.int64).min
 _EXCEL_1970 = 25_569
+_EXCEL_1990 = 32_874
+_HALF_DAYS = {"AM": r"a\.\s?m\.|오전|上午|午前", "PM": r"p\.\s?m\.|오후|下午|午後"}
+_SECONDS_FROM_1601, _SECONDS_FROM_1904 = 11_644_473_600, 2_082_844_800
 _MAX_SPELLINGS = 8
 _STEP_BACK = 15 * 60 * SECOND
 """A clock that goes back by this much or more has changed to winter time."""
@@ -71,14 +74,24 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, cont
                 return times.to_numpy(), np.full(len(text), zone is None)
             except pa.ArrowInvalid:
                 continue
-    cells = pc.utf8_trim_whitespace(text).fill_null("").to_pandas()
-    if time_format is None and cells[cells != ""].head(1000).str.fullmatch(r"(\d{5}|1\d{9,18})([.,]\d+)?").mean() > 0.5:
+    cells = pc.utf8_trim(pc.utf8_trim_whitespace(text), "\"'").fill_null("").to_pandas()
+    if time_format is None and _mostly_numbers(cells):
         return _from_numbers(cells)
+    cells = _with_english_half_days(cells, time_format)
+    if (is_24 := cells.str.contains(r"[ T]24:00(?::00)?$").to_numpy(bool)).any():  # the end of that day
+        times, local = _from_text(
+            pa.chunked_array([cells.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True)]),
+            lines,
+            time_format,
+            context,
+        )
+        return np.where(is_24 & (times != UNKNOWN), times + DAY, times), local
     cells = cells if time_format else _with_plain_offsets(cells, lines)
     local = ~cells.str.contains(_OFFSET).to_numpy(bool)
     if time_format is not None:
         return _parse(cells, time_format), local & ("%z" not in time_format)
-    cells = cells.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
+    cells = cells.str.replace(r"(:\d\d),(\d+)|(:\d\d:\d\d):(\d+)", r"\1\3.\2\4", regex=True)
+    _refuse_year_first(cells, lines)
     if context.day_first is not None:
         return _by_example(cells, context.day_first), local
     day_first, month_first = _by_example(cells, day_first=True), _by_example(cells, day_first=False)
@@ -93,6 +106,41 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, cont
     if lead:
         context.day_first = bool(lead > 0)
     return day_first if lead >= 0 else month_first, local
+
+
+def _mostly_numbers(cells: pd.Series) -> bool:
+    first = cells[cells != ""].head(1000)
+    return sum(map(is_time_number, first)) > len(first) / 2
+
+
+def is_time_number(cell: str) -> bool:
+    """Whether a number can be a time: a spreadsheet's day from 1990 on, or an epoch time."""
+    if days := re.fullmatch(r"(\d{5})([.,]\d+)?", cell):
+        return int(days[1]) >= _EXCEL_1990
+    return bool(re.fullmatch(r"(1\d{9,18}|[34]\d{9})([.,]\d+)?", cell))
+
+
+def _with_english_half_days(cells: pd.Series, time_format: str | None) -> pd.Series:
+    """`a. m.` and the Korean, Chinese and Japanese words for it become AM, and likewise PM."""
+    for english, pattern in _HALF_DAYS.items():
+        if cells.head(2000).str.contains("|".join(_HALF_DAYS.values())).any():
+            cells = cells.str.replace(pattern, english, regex=True)
+    if time_format is None and cells.head(1).str.contains(r"[AP]M ?\d").any():
+        return cells.str.replace(r"([AP]M) ?([\d:.]+)", r"\2 \1", regex=True)
+    return cells
+
+
+def _refuse_year_first(cells: pd.Series, lines: Ints) -> None:
+    """`26/03/16` is read with the year last, unless the other order gives a much more recent date that has passed."""
+    fields = cells.head(1000).str.extract(r"^(\d\d)/(0[1-9]|1[0-2])/([0-3]\d)\b").dropna().astype(int)
+    if len(fields) and fields[0].nunique() == 1 and fields[2].max() + 5 < fields[0].min() <= datetime.now().year % 100:
+        row = int(fields.index[0])
+        clock = _clock_spelling(cells[row][8:])
+        raise BadFile(
+            f"`{cells[row]}` could have the year first or last. If it is last, write `%d/%m/%y` below.",
+            int(lines[row]),
+            {"time_format": f"%y/%m/%d{clock}"},
+        )
 
 
 def _with_plain_offsets(cells: pd.Series, lines: Ints) -> pd.Series:
@@ -114,7 +162,7 @@ def _with_plain_offsets(cells: pd.Series, lines: Ints) -> pd.Series:
 
 
 def _from_numbers(cells: pd.Series) -> tuple[Ints, Mask]:
-    """Spreadsheet days, or seconds to nanoseconds since 1970; their size tells which."""
+    """Spreadsheet days, or a count from some epoch; the size of the numbers tells which."""
     parts = cells.str.extract(r"^(\d{1,18}|1\d{18})(?:[.,](\d+))?$")
     known = parts[0].notna().to_numpy()
     whole = parts[0].fillna("0").astype("int64").to_numpy()
@@ -123,7 +171,13 @@ def _from_numbers(cells: pd.Series) -> tuple[Ints, Mask]:
     known = known & (parts[0].str.len() == digits).to_numpy(bool)
     if digits == 5:
         times = (whole - _EXCEL_1970) * DAY + np.round(fraction * 86_400_000).astype(np.int64) * 10**6
+    elif digits == 18:  # Windows counts tenths of a microsecond from 1601
+        times = (whole - _SECONDS_FROM_1601 * 10**7) * 100
     else:
+        if (
+            digits == 10 and np.median(whole[known]) > 3e9
+        ):  # from 1970 that would be after 2065; LabVIEW counts from 1904
+            whole = whole - _SECONDS_FROM_1904
         unit = 10 ** (19 - digits)
         times = whole * unit + np.round(fraction * unit, -3).astype(np.int64)
     return np.where(known, times, UNKNOWN), np.full(len(cells), digits == 5)
@@ -211,12 +265,22 @@ def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool, conte
             second = ordered[steps.argmin() + 1 :]
         elif continues:  # the step back is still to come
             second = ordered[:0] if is_ascending else ordered
-        elif len(steps) and not steps.any():  # one row an hour
+        elif len(steps) and not steps.any() and (context.is_wide or _is_doubled(times, hour)):  # one time an hour
             second = ordered[len(ordered) // 2 :]
+        elif context.is_wide and len(steps) % 2 and not steps[::2].any() and steps[1::2].all():
+            second = ordered[1::2]  # sorted by the wall clock, so each time comes twice in a row
+        elif not context.is_wide and not _is_doubled(times, hour):
+            second = ordered[:0]  # a change-only log may well be silent for one of the two hours
         else:
             raise _clock_change(wall, lines, int(hour[0]), zone, f"comes twice in {zone}, but once in the file")
         utc[second] = winter[second]
     return utc[carried:]
+
+
+def _is_doubled(times: Ints, hour: Ints) -> bool:
+    """Whether a repeated hour has about twice the records of the hours around it."""
+    around = np.count_nonzero(np.abs(times - times[hour[0]]) <= 2 * 3600 * SECOND) - len(hour)
+    return bool(len(hour) > 1 and len(hour) > 1.5 * around / 4 + np.sqrt(around) / 2)
 
 
 def _clock_change(wall: pd.DatetimeIndex, lines: Ints, row: int, zone: tzinfo, cause: str) -> BadFile:

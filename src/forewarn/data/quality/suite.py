@@ -2,36 +2,47 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from forewarn.config import Machine, Sensor
+from forewarn.data.quality.expectations import apply_expectations, own_expectation
+from forewarn.data.quality.runner import failures, save_suite
 from forewarn.data.readings import DataIssue, Readings
 from forewarn.errors import suggest
 
 
-def validate(files: Sequence[Readings], machine: Machine) -> None:
-    """Add to each file's errors, and make its out-of-range readings missing.
+def validate(named_files: Sequence[tuple[str, Readings]], machine: Machine, folder: Path) -> None:
+    """Check files, given with their names, against the config's columns, ranges and `expectations`.
 
-    One run of a suite has a fixed cost, so files with the same columns are validated together.
+    Failures are added to each file, and readings that fail become missing. The suite and its results are stored
+    in the folder, in Great Expectations' own format. One run of a suite has a fixed cost, so the columns and
+    ranges of files with the same columns are checked together.
     """
+    if not named_files:
+        return
+    own = [own_expectation(expectation) for expectation in machine.expectations]
+    save_suite(folder, [*_expectations(machine, list(machine.sensors), complete=True), *own])
     groups = defaultdict(list)
-    for file in files:
+    for _, file in named_files:
         groups[
             tuple(name for name in _declared(machine) if name in file.columns), file.is_last and not file.is_partial
         ].append(file)
     for (columns, must_be_complete), group in groups.items():
-        for expectation, result in _failures(_frame(group, columns), _suite(machine, columns, must_be_complete)):
-            name = expectation.kwargs["column"]
+        built_in = _expectations(machine, columns, must_be_complete)
+        for failure in failures(_frame(group, columns), built_in, folder, f"{len(group)} files"):
+            name, result = failure.expectation_config.kwargs["column"], failure.result
             if name in columns:
                 _blank(group, name, machine.sensors[name], np.array(result["unexpected_index_list"]))
             else:
                 for file in group:
                     cause = f"it has no column `{name}`. {suggest(name, file.columns)}"
                     file.errors.append(DataIssue(f"no {name}", 1, 1, 0, cause))
+    for name, file in named_files if own else []:
+        apply_expectations(file, name, machine, folder)
 
 
 def _required(machine: Machine) -> list[str]:
@@ -43,18 +54,16 @@ def _declared(machine: Machine) -> list[str]:
     return list(dict.fromkeys([*_required(machine), *machine.sensors]))
 
 
-def _suite(machine: Machine, columns: Sequence[str], complete: bool) -> Any:
-    from great_expectations import ExpectationSuite
+def _expectations(machine: Machine, columns: Sequence[str], complete: bool) -> list[Any]:
     from great_expectations.expectations.core import ExpectColumnToExist, ExpectColumnValuesToBeBetween
 
-    _batches()  # a suite needs a context
     present = [ExpectColumnToExist(column=name) for name in _required(machine) if complete]
     in_range = [
         ExpectColumnValuesToBeBetween(column=name, min_value=sensor.min, max_value=sensor.max)
         for name, sensor in machine.sensors.items()
         if name in columns and (sensor.min is not None or sensor.max is not None)
     ]
-    return ExpectationSuite("readings", [*present, *in_range])
+    return [*present, *in_range]
 
 
 def _frame(files: Sequence[Readings], columns: Sequence[str]) -> pd.DataFrame:
@@ -65,22 +74,6 @@ def _frame(files: Sequence[Readings], columns: Sequence[str]) -> pd.DataFrame:
             for name in columns
         }
     )
-
-
-@cache
-def _batches() -> Any:
-    import great_expectations as gx
-    from great_expectations.data_context.types.base import ProgressBarsConfig
-
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    asset = context.data_sources.add_pandas("files").add_dataframe_asset("readings")
-    return asset.add_batch_definition_whole_dataframe("tonight")
-
-
-def _failures(frame: pd.DataFrame, suite: Any) -> list[tuple[Any, dict[str, Any]]]:
-    outcome = _batches().get_batch({"dataframe": frame}).validate(suite, result_format="COMPLETE")
-    return [(each.expectation_config, each.result) for each in outcome.results if not each.success]
 
 
 def _blank(files: Sequence[Readings], name: str, sensor: Sensor, unexpected: Any) -> None:

@@ -189,7 +189,7 @@ class Archive:
             self.ledger.put_after(copy)
 
     def _list_of_versions(self) -> bytes:
-        return self.ledger.model_dump_json(include={"format", "versions", "spellings", "renamed"}).encode()
+        return self.ledger.model_dump_json(include={"format", "versions", "spellings", "units", "renamed"}).encode()
 
     def _last_uploaded(self) -> bytes | None:
         path = self.scratch / LEDGER_COPY

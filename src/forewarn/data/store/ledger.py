@@ -47,6 +47,9 @@ class FileValidation(BaseModel):
     first_bad: str = ""
     has_bad_rows: bool = False
     """Whether whole rows were left out, and not only single readings."""
+    failures: list[str] = []
+    """A sentence on each sensor that lost many readings, and on each of the user's expectations that failed."""
+    text_columns: list[str] = []
     pieces: int = 0
     sensors: int = 0
     """How many sensors have a reading."""
@@ -83,6 +86,8 @@ class Ledger(VersionedDocument):
     """The first spelling seen of each sensor, by its `name_key`."""
     renamed: bool = False
     """Set on the remote's copy under a machine's former name, so that a new machine of that name starts empty."""
+    units: dict[str, str] = {}
+    """The first unit seen after each sensor's values, by its `name_key`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -105,6 +110,7 @@ class Ledger(VersionedDocument):
         self.versions = list(versions.values())
         self.serial = max([self.serial, other.serial, *(version.serial for version in self.versions)])
         self.spellings = self.spellings | other.spellings
+        self.units = self.units | other.units
 
     def record(self, key: str, validation: FileValidation) -> None:
         """Keep the result of reading a file."""

@@ -27,6 +27,7 @@ def run(plant: Plant, night: RunState, _: str) -> RunState:
         *plant.reports.glob("????-??-??-*"),
         *plant.reports.glob("drift/*/*"),
         *plant.reports.glob("outbox/*"),
+        *plant.reports.glob("quality/*/????-??-??-*"),
     ]:
         written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         if written < oldest and f"{written.astimezone(plant.config.zone):%Y-%m-%d}" not in promotions:

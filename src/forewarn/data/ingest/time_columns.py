@@ -1,0 +1,120 @@
+"""A file's time, where it is more than one plain column: in several columns, in the header, or in the file's name."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import tzinfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forewarn.config import Source, name_key
+from forewarn.config.machines import FileSource
+from forewarn.data.ingest.file_context import FileContext
+from forewarn.data.ingest.query import quoted
+from forewarn.data.ingest.raw_table import DATE, TIME_NAME, RawTable, as_text
+from forewarn.data.ingest.timestamps import UNKNOWN, is_time_number, read_times
+from forewarn.errors import BadFile
+from forewarn.times import DAY, SECOND
+from forewarn_edge.grid import Ints
+from forewarn_edge.zones import parse_zone
+
+_YEAR_1901 = -2_177_452_800 * SECOND
+
+
+def with_one_time_column(raw: RawTable, clock: str) -> RawTable:
+    """If each sensor has a time column of its own, put the pairs under each other."""
+    names = raw.table.column_names
+    times, values = names[::2], names[1::2]
+    if len(names) < 4 or len(times) != len(values) or names[0] != clock or any(map(TIME_NAME.search, values)):
+        return raw
+    if not all(TIME_NAME.search(name) and DATE.match(pc.max(as_text(raw.table[name])).as_py()) for name in times):
+        return raw
+    pairs = [raw.table.select(pair).rename_columns([clock, pair[1]]) for pair in zip(times, values, strict=True)]
+    return replace(
+        raw,
+        table=pa.concat_tables(pairs, promote_options="default"),
+        lines=np.tile(raw.lines, len(pairs)),
+        ends_mid_line=False,
+    )
+
+
+def take_times(
+    raw: RawTable, path: str, source: FileSource, zone: tzinfo, context: FileContext
+) -> tuple[RawTable, pa.ChunkedArray, Ints]:
+    """The table without its time columns, the cells that held the times, and each row's time or UNKNOWN."""
+    clock = [raw.find(name, "time") for name in source.time]
+    cells = raw.table[clock[0]]
+    if len(clock) > 1:
+        cells = pc.binary_join_element_wise(*(as_text(raw.table[name]) for name in clock), " ")
+    if source.timezone is None and (
+        named := re.search(r"(?i)(?<![a-z])(?:UTC|GMT) ?(?:([+-])(\d\d?):?(\d\d)?)?(?![a-z])", clock[-1])
+    ):
+        zone = parse_zone(f"{named[1]}{int(named[2]):02}:{named[3] or '00'}" if named[1] else "UTC")
+    time_format = source.time_format
+    if time_format is None:
+        _refuse_elapsed_time(clock[0], cells)
+    if is_one_day := _has_no_date(cells, time_format):
+        cells = pc.binary_join_element_wise(_date_in(path, clock[0]), as_text(cells), " ")
+        time_format = time_format and f"%Y-%m-%d {time_format}"
+    times = read_times(cells, raw.lines, zone, time_format, not isinstance(source, Source), context)
+    known = times[times != UNKNOWN]
+    if len(known) and np.median(known) < _YEAR_1901:
+        raise BadFile(f"its times in `{clock[0]}` have no year. Add one with a `query`, or name it in `time_format`.")
+    if is_one_day and (np.abs(np.diff(known)) > 0.9 * DAY).any():
+        raise BadFile(f"`{clock[0]}` has no date, and runs past midnight. Build the date with a `query`.")
+    table = raw.table.drop_columns(clock)
+    if name := next(_millisecond_columns(table, known), None):
+        times = np.where(times == UNKNOWN, UNKNOWN, times + _milliseconds(table[name]) * 10**6)
+        table = table.drop_columns(name)
+    return replace(raw, table=table), cells, times
+
+
+def _refuse_elapsed_time(name: str, cells: pa.ChunkedArray) -> None:
+    if pa.types.is_temporal(cells.type):
+        return
+    first = [cell.strip() for cell in as_text(cells[:50]).to_pylist() if re.search(r"\d", cell)]
+    if not first or not all(re.fullmatch(r"\d{1,7}([.,]\d+)?", cell) for cell in first):
+        return
+    counts_seconds = re.search(r"(?i)elapsed|[(\[_ ]m?s(ec|econds?)?[)\]]?$", name)
+    if counts_seconds or not any(is_time_number(cell) for cell in first):
+        column = quoted(name)
+        start = f"timestamp '2026-01-31 08:00:00' + to_microseconds(({column}::double * 1e6)::bigint)"
+        raise BadFile(
+            f"`{name}` holds no dates, but relative or elapsed times such as {first[0]}. If they are seconds, give "
+            f"their start with a query: `query: select * replace ({start} as {column}) from file`."
+        )
+
+
+def _has_no_date(cells: pa.ChunkedArray, time_format: str | None) -> bool:
+    if pa.types.is_temporal(cells.type):
+        return pa.types.is_time(cells.type)
+    if time_format:
+        return not re.search("%[dejcxs]|ISO8601|mixed", time_format)
+    return any(re.fullmatch(r"\s*\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", cell) for cell in as_text(cells[:3]).to_pylist())
+
+
+def _date_in(path: str, clock: str) -> str:
+    dates = re.findall(r"(?<!\d)(20\d\d)[-_./]?(0[1-9]|1[0-2])[-_./]?(0[1-9]|[12]\d|3[01])(?!\d)", path)
+    if not dates:
+        raise BadFile(
+            f"`{clock}` has no date, and the file's name has none. Name both columns: `time: [DATE, {clock}]`."
+        )
+    return "-".join(dates[-1])
+
+
+def _millisecond_columns(table: pa.Table, times: Ints) -> Iterator[str]:
+    """Some controllers write whole seconds, and the milliseconds in a column of their own."""
+    for name in table.column_names:
+        is_named_so = name_key(name) in ("millitm", "ms", "msec", "millis", "millisecond", "milliseconds")
+        if (
+            is_named_so
+            and not (times % SECOND).any()
+            and pc.all(pc.match_substring_regex(as_text(table[name]), r"^\s*\d{0,3}$")).as_py()
+        ):
+            yield name
+
+
+def _milliseconds(cells: pa.ChunkedArray) -> Ints:
+    return pc.utf8_lpad(pc.utf8_trim_whitespace(as_text(cells)), 1, "0").cast(pa.int64()).to_numpy()
