@@ -18,13 +18,12 @@ from plants import exported, intake
 
 CASES = Path(__file__).parent / "shapes"
 NEED_THE_ADVICE = {"alarm-bits", "alarm-come-and-go", "thousands-point-only", "year-first-two-digits"}
+LVM_START = "timestamp '2026-03-16 08:00:00'"
 NEED_KEYS = {
     "foreign-month": ("not English", {"query": "select * replace (replace(Zeit, 'Mrz', 'Mar') as Zeit) from file"}),
     "lvm": (
         "relative or elapsed",
-        {
-            "query": "select * replace (timestamp '2026-03-16 08:00:00' + to_seconds(X_Value::double) as X_Value) from file"
-        },
+        {"query": f"select * replace ({LVM_START} + to_seconds(X_Value::double) as X_Value) from file"},
     ),
     "no-header": ("no header", {"header": 0, "time": "c2", "name": "c1", "value": "c3"}),
 }
@@ -129,7 +128,8 @@ def test_a_log_without_columns_is_taken_apart_by_a_query(case):
     ],
 )
 def test_an_export_gives_these_sensors_and_times(case, name, columns, first, last):
-    assert intake(plant := case(name)).problems == []
+    plant = case(name)
+    assert intake(plant).problems == []
     table = exported(plant)
     assert (list(table), f"{table.index[0]:%F %R}", f"{table.index[-1]:%F %R}") == (columns, first, last)
 

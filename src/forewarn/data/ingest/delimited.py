@@ -49,14 +49,15 @@ def read_delimited(text: TextIO, source: FileSource) -> Iterator[RawTable]:
     """The rows below the header, in pieces, with every cell as text. A new header further down starts a new piece."""
     head = _lines(text.read(2**20))
     above, delimiter, names = _header(head, source)
-    layout = _layout(delimiter, names, head[above + 1 :], above + 1)
+    clock = next((name for name in names if name_key(name) == name_key(source.time[0])), None)
+    _, first_rows = next(_sections("".join(head[above + 1 :]), delimiter, clock))
+    layout = _layout(delimiter, names, _lines(first_rows), above + 1)
     text.seek(0)
     for _ in range(layout.header_line):
         text.readline()
-    clock = next((name for name in layout.names if name_key(name) == name_key(source.time[0])), None)
-    next_line, has_rows = layout.header_line + 1, False
+    next_line = layout.header_line + 1
     for piece in text_pieces(text, quote='"'):
-        for header, body in _sections(piece, delimiter, clock if source.header != 0 else None):
+        for header, body in _sections(piece, delimiter, clock):
             if header:
                 layout = _layout(delimiter, header, _lines(body), next_line)
                 next_line += 1
@@ -64,11 +65,8 @@ def read_delimited(text: TextIO, source: FileSource) -> Iterator[RawTable]:
                 continue
             table, ragged = _parse(body, layout.delimiter, layout.width)
             if not body.isspace():
-                has_rows = True
                 yield _raw_table(body, table, ragged, layout, next_line)
             next_line += len(table) + len(ragged)
-    if not has_rows:
-        raise BadFile("it has a header but no rows.")
 
 
 def _lines(text: str) -> list[str]:
@@ -174,7 +172,8 @@ def _header(head: Sequence[str], source: FileSource) -> tuple[int, str, list[str
     ]
     if is_named:
         if headers := [line for line in lines if wanted in map(name_key, line[2])]:
-            return max(headers, key=lambda line: _words(line[2]))
+            tables = (line for line in headers if _starts_table(head[line[0] + 1 :], line[1], line[2], wanted))
+            return next(tables, None) or max(headers, key=lambda line: _words(line[2]))
         return _unnamed_time(head, source)
     # Without a name to look for, it is the line with the most words that is as wide as the rows below.
     widths = {delimiter: _usual_width(head, delimiter) for delimiter in delimiters}
@@ -184,6 +183,15 @@ def _header(head: Sequence[str], source: FileSource) -> tuple[int, str, list[str
     if best is None or any(map(DATE.match, best[2])):
         return _header(head, source.model_copy(update={"header": 0}))
     return best
+
+
+def _starts_table(below: Sequence[str], delimiter: str, names: list[str], clock: str) -> bool:
+    """Whether a line is all names, and one of the next few has a time under the time column."""
+    place = list(map(name_key, names)).index(clock)
+    rows = (_split(line, delimiter) for line in below[:3])
+    return _words(names) == sum(map(bool, names)) and any(
+        len(row) == len(names) and row[place][:1].isdigit() for row in rows
+    )
 
 
 def _unnamed_time(head: Sequence[str], source: FileSource) -> tuple[int, str, list[str]]:

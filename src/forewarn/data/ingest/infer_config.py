@@ -22,34 +22,8 @@ from forewarn.data.readings import Readings
 from forewarn.errors import AmbiguousValue, BadFile, SeveralMachines
 from forewarn.times import SECOND
 
-_STEPS = np.array(
-    [
-        0.001,
-        0.002,
-        0.005,
-        0.01,
-        0.02,
-        0.05,
-        0.1,
-        0.2,
-        0.25,
-        0.5,
-        1,
-        2,
-        5,
-        10,
-        15,
-        30,
-        60,
-        120,
-        300,
-        600,
-        900,
-        1200,
-        1800,
-        3600,
-    ]
-)
+_SHORT_STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5]
+_STEPS = np.array([*_SHORT_STEPS, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600])
 _ROLES = {
     "bov": r"^bov|blow.?off",
     "igv": r"^igv|guide.?vane",

@@ -18,17 +18,8 @@ BLANK = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", 
 OUTAGE = (
     *("bad", "bad input", "bad data", "bad total", "i/o timeout", "no data", "no result", "no sample", "comm fail"),
     *("scan off", "shutdown", "pt created", "intf shut", "calc failed", "not connect", "configure", "arc off-line"),
-    *(
-        "over range",
-        "under range",
-        "out of serv",
-        "failed",
-        "invalid data",
-        "unit down",
-        "burnout",
-        "#value!",
-        "#div/0!",
-    ),
+    *("over range", "under range", "out of serv", "failed", "invalid data", "unit down", "burnout"),
+    *("#value!", "#div/0!"),
 )
 """What historians write when they lose a sensor. It is counted, but says nothing against the file."""
 
@@ -155,11 +146,9 @@ class NumericColumn:
         has_point = pc.match_substring(self.column, ".").fill_null(False).to_numpy()
         whole, pointed = np.abs(self._plain[~has_point]), np.abs(self._plain[has_point])
         if np.count_nonzero(whole >= 100) > len(whole) / 2 and pointed.max() < 10:
-            raise AmbiguousValue(
-                f"`{self.column[has_point.argmax()]}` could be a decimal or a thousand. If it is a decimal, write `.` below.",
-                int(self.lines[has_point.argmax()]),
-                {"decimal": ","},
-            )
+            row = int(has_point.argmax())
+            cause = f"`{self.column[row]}` could be a decimal or a thousand. If it is a decimal, write `.` below."
+            raise AmbiguousValue(cause, int(self.lines[row]), {"decimal": ","})
 
     def _number(self, text: str, unit: str, decimal: str | None) -> float:
         if text not in self._split or (scale := unit_ratio(self._split[text][1] or unit, unit)) is None:
@@ -200,10 +189,10 @@ def _far_sentinels(values: Floats) -> Mask:
 
 
 def _decimal_of(number: str) -> str | None:
-    label_records = re.findall(r"[.,]", number)
-    if not label_records or _EITHER.fullmatch(number):
+    marks = re.findall(r"[.,]", number)
+    if not marks or _EITHER.fullmatch(number):
         return None
-    if label_records.count(label_records[-1]) == 1:
-        return label_records[-1]
+    if marks.count(marks[-1]) == 1:
+        return marks[-1]
     grouped = re.fullmatch(r"[+-]?\d{1,3}([.,]\d{3})+", number)  # unlike a date or a version
-    return {".": ",", ",": "."}[label_records[-1]] if grouped else None
+    return {".": ",", ",": "."}[marks[-1]] if grouped else None

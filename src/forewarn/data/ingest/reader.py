@@ -7,7 +7,9 @@ from datetime import tzinfo
 from itertools import chain, islice, pairwise
 from typing import IO
 
-from forewarn.config import Machine
+import numpy as np
+
+from forewarn.config import EventLog, Machine
 from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.formats import read_tables
@@ -51,7 +53,9 @@ def read_file(name: str, file: IO[bytes], source: FileSource, machine: Machine, 
         if context.has_rows or context.has_more:
             yield readings
     if not context.has_rows:
-        raise BadFile("it has a header but no rows.")
+        if not isinstance(source, EventLog):
+            raise BadFile("it has a header but no rows.")
+        yield Readings(np.empty(0, np.int64), np.empty(0, np.int64))  # a quiet day
 
 
 def _with_next(tables: Iterator[RawTable]) -> Iterator[tuple[RawTable, RawTable | None]]:

@@ -17,7 +17,7 @@ from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
 from forewarn.data.ingest.shape_checks import MACHINE_NAME, refuse_named_machines, refuse_records, refuse_shared_times
 from forewarn.data.ingest.time_columns import take_times, with_one_time_column
-from forewarn.data.ingest.timestamps import UNKNOWN, outlier_times
+from forewarn.data.ingest.timestamps import FAR_OFF, UNKNOWN, outlier_times
 from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile
 from forewarn_edge.grid import Ints
@@ -44,6 +44,8 @@ def timed_records(
         raw = with_one_time_column(raw, clock)
     context.is_wide = is_wide
     raw, cells, times = take_times(raw, path, source, zone, context)
+    if isinstance(source, Source) and not is_wide:
+        times = _with_starting_values(times, raw.table[raw.find(source.name, "name")])
     rows, errors = _usable(raw, cells, times, drop_outliers)
     context.has_rows |= len(rows) > 0 or len(errors) > 0 or len(times) == 0
     cut_off_at = int(times[rows[-1]]) if raw.ends_mid_line and len(rows) else None
@@ -77,6 +79,19 @@ def _selected(raw: RawTable, path: str, source: FileSource) -> RawTable:
             raw = raw.take(pc.indices_nonzero(pc.equal(recoded(raw.table[column], code_key), code_key(value))))
             raw = replace(raw, table=raw.table.drop_columns(column))
     return raw
+
+
+def _with_starting_values(times: Ints, names: pa.ChunkedArray) -> Ints:
+    """A sensor's only record, if it is long before the others, counts from their start. A setpoint seldom changes."""
+    known = times != UNKNOWN
+    if not known.any() or np.ptp(times[known]) < FAR_OFF:
+        return times
+    sensors = as_text(names).combine_chunks().dictionary_encode().indices.to_numpy()
+    is_only = np.bincount(sensors)[sensors] == 1
+    if not len(others := times[known & ~is_only]):
+        return times
+    start = others[~outlier_times(others)].min()
+    return np.where(known & is_only & (times < start - FAR_OFF), start, times)
 
 
 def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: bool) -> tuple[Ints, list[DataIssue]]:

@@ -16,6 +16,7 @@ from forewarn.times import DAY, SECOND
 from forewarn_edge.grid import Ints, Mask
 
 UNKNOWN = np.iinfo(np.int64).min
+FAR_OFF = 180 * DAY
 _EXCEL_1970 = 25_569
 _EXCEL_1990 = 32_874
 _HALF_DAYS = {"AM": r"a\.\s?m\.|오전|上午|午前", "PM": r"p\.\s?m\.|오후|下午|午後"}
@@ -56,11 +57,11 @@ def read_times(
 
 def outlier_times(times: Ints) -> Mask:
     """The few times, if any, that lie half a year or more from all the others."""
-    if len(times) < 20 or np.ptp(times) < 180 * DAY:
+    if len(times) < 20 or np.ptp(times) < FAR_OFF:
         return np.zeros(len(times), bool)
     ends = [1 + len(times) // 200, len(times) - 2 - len(times) // 200]
     first, last = map(int, np.partition(times, ends)[ends])
-    margin = max(180 * DAY, last - first)
+    margin = max(FAR_OFF, last - first)
     return (times < first - margin) | (times > last + margin)
 
 
@@ -174,9 +175,7 @@ def _from_numbers(cells: pd.Series) -> tuple[Ints, Mask]:
     elif digits == 18:  # Windows counts tenths of a microsecond from 1601
         times = (whole - _SECONDS_FROM_1601 * 10**7) * 100
     else:
-        if (
-            digits == 10 and np.median(whole[known]) > 3e9
-        ):  # from 1970 that would be after 2065; LabVIEW counts from 1904
+        if digits == 10 and np.median(whole[known]) > 3e9:  # after 2065, unless from 1904 as LabVIEW counts
             whole = whole - _SECONDS_FROM_1904
         unit = 10 ** (19 - digits)
         times = whole * unit + np.round(fraction * unit, -3).astype(np.int64)

@@ -3,7 +3,7 @@
 import io
 from datetime import datetime, time
 
-from forewarn.config.machines import FileSource
+from forewarn.config.machines import FileSource, MaintenanceLog
 from forewarn.data import limits
 from forewarn.data.ingest.database import BEGINNING, DatabaseLocation
 from forewarn.data.ingest.listing import Location
@@ -91,7 +91,7 @@ def _since(plant: Plant, source: FileSource, location: Location, archive: Archiv
         for _, last in result.stretches
         if result.version_id in arrivals and last < arrivals[result.version_id] + DAY  # not from a wrong clock
     ]
-    if not ends:
+    if not ends or isinstance(source, MaintenanceLog):  # each version of that log replaces the last one whole
         return BEGINNING
     newest = to_datetime(max(ends)).astimezone(parse_zone(source.timezone or plant.config.timezone))
     return datetime.combine((newest - source.look_back).date(), time())
