@@ -23,6 +23,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/services
 
 # Runs the services of docker-compose.yml as processes. It needs Linux, and micromamba to fetch them.
+# The tests of a database as a source need PostgreSQL's programs: the Debian package `postgresql`.
 test-services: $(READY)
 	$(BIN)/pytest tests/services
 

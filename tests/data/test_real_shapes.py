@@ -2,7 +2,10 @@
 
 import re
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -14,7 +17,8 @@ from forewarn.pipeline.graph import INTAKE
 from forewarn.pipeline.runner import run_night
 from forewarn.plant import Plant
 from forewarn.stores import open_snapshot
-from plants import exported, intake
+from logger import assert_holds, readings
+from plants import exported, intake, make_plant
 
 CASES = Path(__file__).parent / "shapes"
 NEED_THE_ADVICE = {"alarm-bits", "alarm-come-and-go", "thousands-point-only", "year-first-two-digits"}
@@ -161,3 +165,40 @@ def test_init_sees_records_in_a_file_with_a_value_column(tmp_path):
         init(tmp_path, str(CASES / "long-file-one-sensor/data.csv")).parent
     ).config.machines.values()
     assert (machine.source[0].layout, machine.source[0].name) == ("long", "node")
+
+
+def test_a_setpoint_that_last_changed_long_ago_is_a_starting_value(tmp_path):
+    records = readings(0)[:300].melt("timestamp", ["p", "q"], "name").to_csv(index=False)
+    (tmp_path / "day.csv").write_text(f"{records}2024-05-01 09:00:00,setpoint,6.5\n2025-06-01 09:00:00,limit,8\n")
+    plant = make_plant(tmp_path, {"m": {"source": {"url": "day.csv", "layout": "long"}}})
+    assert intake(plant).problems == []
+    assert_holds(plant, readings(0)[:300])
+    assert exported(plant)[["setpoint", "limit"]].drop_duplicates().to_numpy().tolist() == [[6.5, 8]]
+
+
+def test_a_log_with_only_a_header_is_a_quiet_day(tmp_path):
+    logs = {"events": {"url": "alarms-*.csv"}, "maintenance": {"url": "work.csv"}}
+    plant = make_plant(tmp_path, {"m": {"source": {"url": "day.csv"}, **logs}})
+    readings(0).to_csv(tmp_path / "day.csv", index=False)
+    (tmp_path / "alarms-1.csv").write_text("timestamp,code\n2026-03-01 10:00,7\n")
+    (tmp_path / "alarms-2.csv").write_text("timestamp,code\n")
+    (tmp_path / "work.csv").write_text("start,end,kind\n")
+    assert problems(plant) == []
+    assert alarms(plant)["value"].tolist() == ["7"]
+
+
+def test_a_file_under_an_http_glob_is_noticed_when_it_grows(tmp_path):
+    (served := tmp_path / "served").mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        plant = make_plant(
+            tmp_path / "plant", {"m": {"source": {"url": f"http://127.0.0.1:{server.server_port}/*.csv"}}}
+        )
+        try:
+            for rows in (100, 200):
+                readings(0)[:rows].to_csv(served / "today.csv", index=False)
+                assert intake(plant).ingested["m"].files == 1
+                assert_holds(plant, readings(0)[:rows])
+            assert intake(plant).ingested["m"].files == 0
+        finally:
+            server.shutdown()

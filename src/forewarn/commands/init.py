@@ -76,7 +76,7 @@ def _sample(url: str, query: str | None, root: Path) -> InferredConfig:
 def _machines(url: str, found: InferredConfig) -> dict[str, dict[str, str]]:
     """The `where` of each machine, by a name taken from it or else from the URL."""
     places = [part for part in PurePosixPath(url).parts if not has_magic(part) and part != "exports"]
-    machines = {}
+    machines: dict[str, dict[str, str]] = {}
     for where in found.machines[:MOST_MACHINES] or [{}]:
         words = [f"{column}-{value}" if value[:1].isdigit() else value for column, value in where.items()]
         name = "-".join(words) or (places[-1].partition(".")[0] if places else "")

@@ -1,5 +1,7 @@
 """A source's `query`: SQL over a file's raw cells, run by DuckDB with no access to files or the network."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,7 +10,7 @@ from forewarn.data import limits
 from forewarn.data.ingest.raw_table import RawTable
 from forewarn.errors import BadFile
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

@@ -76,7 +76,7 @@ def refuse_shared_times(
     others = [name for name in raw.table.column_names if name not in (sensor_column, value_column)]
     if len(times) < 4 or not others or not (np.diff(times) == 0).any():
         return
-    groups = np.cumsum(np.diff(times, prepend=times[:1]) > 0)
+    groups: Ints = np.cumsum(np.diff(times, prepend=times[:1]) > 0, dtype=np.int64)
     if sensor_column:
         sensors = as_text(raw.table[sensor_column]).combine_chunks().dictionary_encode()
         groups = np.unique(groups * len(sensors.dictionary) + sensors.indices.to_numpy(), return_inverse=True)[1]
