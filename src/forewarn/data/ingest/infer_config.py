@@ -141,11 +141,11 @@ def _read(found: InferredConfig, url: str, name: str, content: bytes) -> Reading
 def _infer_roles(found: InferredConfig, readings: Readings) -> None:
     found.roles = {role: name for role, pattern in _ROLES.items() if (name := _named(readings.columns, pattern))}
     found.ignore = [name for name in readings.sensors if _ROW_NUMBER.fullmatch(name_key(name))]
-    if len(distances := np.diff(np.unique(readings.times))):
+    if len(distances := np.diff(np.unique(readings.times)).astype(float)):
         seconds = float(np.median(distances)) / SECOND
         if readings.holds:  # records come in bursts, so the busiest sensor says more, though never under a second
             busiest = max(readings.sensors.values(), key=lambda series: len(series.records))
-            own = np.diff(readings.times[busiest.records])
+            own = np.diff(readings.times[busiest.records]).astype(float)
             seconds = max(1, float(np.median(own)) / SECOND if len(own) else seconds)
         found.every = round(_STEPS[np.abs(np.log(_STEPS / seconds)).argmin()] * SECOND)
 

@@ -27,7 +27,7 @@ def with_outages(raw: RawTable, source: Source, label_columns: Collection[str]) 
             if name_key(flagged) not in labels:
                 cells = pc.if_else(is_bad, "Bad", as_text(table[flagged]))
                 table = table.set_column(table.column_names.index(flagged), flagged, cells)
-        if source.quality or _is_opc(_codes(table[name])):
+        if source.quality or _is_opc(codes := _codes(table[name])) or _is_coded(raw, name, codes, source):
             table = table.drop_columns(name)  # numbers that are no readings
     return replace(raw, table=table)
 
@@ -37,30 +37,42 @@ def _bad_codes(raw: RawTable, source: Source) -> dict[str, list[str]]:
     if source.quality is not None:
         good = {raw.find(name, "quality"): set(map(code_key, values)) for name, values in source.quality.items()}
         return {name: sorted(_codes(raw.table[name]) - values) for name, values in good.items()}
-    flags = {name: flag for name in raw.table.column_names if (flag := _FLAG.fullmatch(name_key(name)))}
+    flags = [name for name in raw.table.column_names if _FLAG.fullmatch(name_key(name))]
     codes = {name: _codes(raw.table[name]) for name in flags}
     has_opc = any(map(_is_opc, codes.values()))
-    bad = {}
-    for name, flag in flags.items():
+    bad: dict[str, list[str]] = {}
+    coded = [name for name in flags if not has_opc and codes[name] and _is_coded(raw, name, codes[name], source)]
+    for name in flags:
         bad[name] = [code for code in codes[name] if _BAD.match(code)]
         if _is_opc(codes[name]):
             bad[name] = [code for code in codes[name] if int(code) < 192]
-        elif source.layout == "long" and not flag[1] and flag[2] != "status" and not has_opc:
-            bad[name] += _bad_numbers(
-                name, raw.table[name], codes[name], says_valid=bool(flag[2] and "valid" in flag[2])
-            )
+        elif name in coded and _says_valid(name, raw.table[name]):
+            bad[name] = ["0"]
+        elif name in coded and len(codes[name]) > 1:
+            held = ", ".join(sorted(codes[name])[:5])
+            cause = f"`{name}` holds {held}. Say which means a good reading; this is the commonest."
+            raise BadFile(cause, fix={"quality": {each: [_commonest(raw.table[each])] for each in coded}})
     return bad
 
 
-def _bad_numbers(name: str, cells: pa.ChunkedArray, codes: set[str], says_valid: bool) -> list[str]:
+def _is_coded(raw: RawTable, name: str, codes: set[str], source: Source) -> bool:
+    """Whether a column rates one column of values with a few numbers. A `status` may as well be the machine's."""
+    flag = _FLAG.fullmatch(name_key(name))
+    if not flag or flag[2] == "status" or (flag[0] == "q" and source.layout == "wide"):
+        return False
+    has_values = (flag[1] or name_key(source.value)) in map(name_key, raw.table.column_names)
+    return has_values and len(codes) <= 10 and all(map(str.isdecimal, codes))
+
+
+def _says_valid(name: str, cells: pa.ChunkedArray) -> bool:
     """Some historians write 0 for good and some for bad, so only a clear name or true and false can settle it."""
-    if says_valid or pc.any(pc.match_substring_regex(as_text(cells[:100]), "(?i)^(true|false)$")).as_py():
-        return ["0"]
-    if len(codes) > 1 and all(code.isdecimal() for code in codes):
-        usual = max(pc.value_counts(recoded(cells, code_key)).to_pylist(), key=lambda entry: entry["counts"])["values"]
-        cause = f"`{name}` holds {', '.join(sorted(codes)[:5])}. Say which means a good reading; this is the commonest."
-        raise BadFile(cause, fix={"quality": {name: [usual]}})
-    return []
+    is_boolean = pc.any(pc.match_substring_regex(as_text(cells[:100]), "(?i)^(true|false)$")).as_py()
+    return is_boolean or name_key(name).endswith(("valid", "validity"))
+
+
+def _commonest(cells: pa.ChunkedArray) -> str:
+    counts = pc.value_counts(recoded(cells, code_key)).to_pylist()
+    return max(counts, key=lambda entry: (bool(entry["values"]), entry["counts"]))["values"]
 
 
 def _codes(cells: pa.ChunkedArray) -> set[str]:

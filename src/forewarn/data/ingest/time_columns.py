@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import tzinfo
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.query import quoted
 from forewarn.data.ingest.raw_table import DATE, TIME_NAME, RawTable, as_text
+from forewarn.data.ingest.shape_checks import refuse_shared_times
 from forewarn.data.ingest.timestamps import UNKNOWN, is_time_number, read_times
 from forewarn.errors import BadFile
 from forewarn.times import DAY, SECOND
@@ -24,20 +26,40 @@ _YEAR_1901 = -2_177_452_800 * SECOND
 
 
 def with_one_time_column(raw: RawTable, clock: str) -> RawTable:
-    """If each sensor has a time column of its own, put the pairs under each other."""
+    """If each sensor has a time column of its own, put the sensors under each other."""
     names = raw.table.column_names
-    times, values = names[::2], names[1::2]
-    if len(names) < 4 or len(times) != len(values) or names[0] != clock or any(map(TIME_NAME.search, values)):
+    others = [name for name in names if name != clock and TIME_NAME.search(name) and _holds_times(raw.table[name])]
+    if all(raw.table[name].equals(raw.table[clock]) for name in others):
+        return replace(raw, table=raw.table.drop_columns(others))
+    groups = {name: own for name in others if (own := _timed_by(name, names, clock, others))}
+    if not groups:
         return raw
-    if not all(TIME_NAME.search(name) and DATE.match(pc.max(as_text(raw.table[name])).as_py()) for name in times):
-        return raw
-    pairs = [raw.table.select(pair).rename_columns([clock, pair[1]]) for pair in zip(times, values, strict=True)]
-    return replace(
-        raw,
-        table=pa.concat_tables(pairs, promote_options="default"),
-        lines=np.tile(raw.lines, len(pairs)),
-        ends_mid_line=False,
-    )
+    taken = {clock, *others, *chain.from_iterable(groups.values())}
+    groups = {clock: [name for name in names if name not in taken]} | groups
+    # Once the sensors are under each other, rows share times anyway, so look for a second machine now.
+    first = replace(raw, table=raw.table.select(groups[clock]))
+    stamps = as_text(raw.table[clock]).combine_chunks()
+    rows = pc.sort_indices(stamps).to_numpy()[pc.sum(pc.equal(stamps, "")).as_py() :]
+    refuse_shared_times(first.take(rows), stamps.take(rows).dictionary_encode().indices.to_numpy(), clock, None, None)
+    tables = [raw.table.select([time, *own]).rename_columns([clock, *own]) for time, own in groups.items()]
+    table = pa.concat_tables(tables, promote_options="default")
+    return replace(raw, table=table, lines=np.tile(raw.lines, len(groups)), ends_mid_line=False)
+
+
+def _timed_by(time: str, names: list[str], clock: str, others: list[str]) -> list[str]:
+    """The columns that a further time column is for: those after it in a regular pattern, or else its namesakes."""
+    width, rest = divmod(len(names), len(others) + 1)
+    if names[::width][: len(others) + 1] == [clock, *others] and (not rest or time.startswith(f"{clock}_")):
+        return names[names.index(time) + 1 :][: width - 1]
+    prefix = re.split(r"[\W_]+(?:time|date|zeit)", time, maxsplit=1, flags=re.IGNORECASE)[0]
+    return [name for name in names if name not in (clock, *others) and re.match(rf"{re.escape(prefix)}(\W|_|$)", name)]
+
+
+def _holds_times(cells: pa.ChunkedArray) -> bool:
+    """Whether a column has a time for each reading. The start of a batch, which repeats, is not one."""
+    texts = [text for text in as_text(cells[:200]).to_pylist() if text]
+    is_time = all(DATE.match(text) or (len(text) > 6 and is_time_number(text)) for text in texts[-3:])
+    return is_time and len(set(texts)) > len(texts) / 3
 
 
 def take_times(

@@ -132,9 +132,12 @@ def _with_english_half_days(cells: pd.Series, time_format: str | None) -> pd.Ser
 
 
 def _refuse_year_first(cells: pd.Series, lines: Ints) -> None:
-    """`26/03/16` is read with the year last, unless the other order gives a much more recent date that has passed."""
+    """`26/03/16` is read with the year last, unless that is to come, or much longer ago than with the year first."""
     fields = cells.head(1000).str.extract(r"^(\d\d)/(0[1-9]|1[0-2])/([0-3]\d)\b").dropna().astype(int)
-    if len(fields) and fields[0].nunique() == 1 and fields[2].max() + 5 < fields[0].min() <= datetime.now().year % 100:
+    first, last, this_year = fields[0], fields[2], datetime.now().year % 100
+    if first.nunique() != 1 or first.max() > this_year:
+        return
+    if last.max() + 5 < first.max() or last.min() > this_year or (last.diff().abs() == 1).any():
         row = int(fields.index[0])
         clock = _clock_spelling(cells[row][8:])
         raise BadFile(
@@ -252,9 +255,11 @@ def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool, conte
         return summer
     utc = summer.copy()
     distances = np.diff(times[repeated])
-    by_tag = np.count_nonzero(distances < -_STEP_BACK) > 1  # the hour then comes twice for each
     is_ascending = np.sign(np.diff(times)).sum() >= 0
-    for hour in np.split(repeated, np.flatnonzero((np.abs(distances) > DAY) | (by_tag & (np.diff(repeated) > 1))) + 1):
+    # A file that is sorted by sensor comes back to the hour for each. One stray row does not end the hour.
+    steps_back = np.count_nonzero((distances if is_ascending else -distances) < -_STEP_BACK)
+    comes_back = np.diff(repeated) > (1 if steps_back > 1 else 2)
+    for hour in np.split(repeated, np.flatnonzero((np.abs(distances) > DAY) | comes_back) + 1):
         continues = context.has_more and hour[-1] == len(times) - 1
         if continues:
             context.repeated_hour = times[hour]
