@@ -13,7 +13,7 @@ from forewarn.labels.dataset import LabelledData
 from forewarn_edge.features import Features, RowFeatures, SequenceFeatures
 from forewarn_edge.grid import Floats, Ints
 
-NEGATIVE_RUN_UP = 0.15
+NEGATIVE_RUN_UP = 0.08
 """The weight of a row just before an event that is labelled 0, as the paper's rule does before a deep blow-off.
 
 A warning there catches the event. At full weight, a model learns to fall silent just when it is surest.
