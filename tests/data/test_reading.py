@@ -269,6 +269,12 @@ def test_a_version_number_does_not_turn_decimals_into_thousands():
     assert values(read("timestamp,firmware,p\n2026-03-14 13:00,1.2.3,7.250\n"))["p"] == [7.25]
 
 
+def test_a_mode_that_records_one_state_is_a_sensor_only_if_the_config_names_it():
+    text = "timestamp,name,value\n2026-03-14 13:00,execution,STOPPED\n2026-03-14 13:00,flow,Stopped\n"
+    readings = read(text, layout="long")
+    assert (values(readings), readings.text_columns) == ({"flow": [0]}, ["execution"])
+
+
 def test_real_exports_are_read(real_data):
     path = real_data / "exports/solar/20170326.csv"
     solar = read(path.read_bytes(), time="Datum & Uhrzeit", timezone="+01:00")

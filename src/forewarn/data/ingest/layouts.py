@@ -127,7 +127,11 @@ def _split_columns(
     own_missing = {name: sensor.missing for name, sensor in machine.sensors.items()}
     sensors = {
         name: NumericColumn(
-            _countable(column), readings.lines[records], source.missing + own_missing.get(name, []), name in declared
+            _countable(column),
+            readings.lines[records],
+            source.missing + own_missing.get(name, []),
+            name in declared,
+            readings.holds,
         )
         for name, (records, column) in columns.items()
         if name not in label_columns and not pa.types.is_temporal(column.type)

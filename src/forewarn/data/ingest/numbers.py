@@ -48,9 +48,11 @@ class Numbers:
 class NumericColumn:
     """One sensor's cells. Plain numbers take the fast path; anything else is read once per distinct text."""
 
-    def __init__(self, column: pa.ChunkedArray, lines: Ints, missing: list[str], is_declared: bool = False) -> None:
-        """`is_declared` says that the config names it as a sensor."""
-        self.column, self.lines, self._is_declared = column, lines, is_declared
+    def __init__(
+        self, column: pa.ChunkedArray, lines: Ints, missing: list[str], is_declared: bool, holds: bool
+    ) -> None:
+        """`is_declared` says that the config names it as a sensor, and `holds` that only its changes are recorded."""
+        self.column, self.lines, self._is_declared, self._holds = column, lines, is_declared, holds
         self._missing = {text.strip().casefold() for text in missing}
         self._typed = not pa.types.is_string(column.type)
 
@@ -136,8 +138,10 @@ class NumericColumn:
     @cached_property
     def _words(self) -> dict[str, float]:
         """The words that stand for 0 and 1. States count only in a declared sensor, or if the column has no others."""
-        words = SWITCH | STATES
-        return words if self._is_declared or set(self._distinct[0]) <= {*words, *BLANK, *OUTAGE} else SWITCH
+        words, texts = SWITCH | STATES, set(self._distinct[0]) - {*BLANK, *OUTAGE}
+        # On a quiet day, a mode with many values may record only `STOPPED`.
+        is_switch = texts <= words.keys() and (not self._holds or len({words[text] for text in texts}) == 2)
+        return words if self._is_declared or is_switch else SWITCH
 
     def _refuse_thousands(self) -> None:
         """Refuse a column that goes from 997 to 1.000, unless something says which mark is the decimal one."""
