@@ -160,6 +160,15 @@ def test_init_drafts_a_machine_for_each_one_in_a_file_and_its_proposed_expectati
     )
 
 
+def test_init_keeps_the_order_of_day_and_month_that_one_sample_shows(tmp_path):
+    (tmp_path / "in").mkdir()
+    for day in (13, 3):
+        readings(day).to_csv(tmp_path / f"in/{day}.csv", index=False, date_format="%m/%d/%Y %I:%M %p")
+    plant = Plant.open(init(tmp_path, str(tmp_path / "in")).parent)
+    assert intake(plant).problems == []
+    assert_holds(plant, pd.concat([readings(3), readings(13)]), "in")
+
+
 def test_init_sees_records_in_a_file_with_a_value_column(tmp_path):
     (machine,) = Plant.open(
         init(tmp_path, str(CASES / "long-file-one-sensor/data.csv")).parent

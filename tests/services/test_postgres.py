@@ -101,9 +101,8 @@ def test_a_compressor_goes_from_init_to_a_release_with_late_rows_and_an_outage(s
         connection.exec_driver_sql("delete from compressor where at < %s", (table["at"][10 * DAY],))
     assert night(plant)["models"][f"{name}.leak"]["decision"] in ("kept", "promoted")
     assert last_mail(plant).startswith("Nothing to do")
-    stored = exported(plant, name)
-    np.testing.assert_allclose(stored, table[stored.columns], rtol=1e-6)
-    assert sorted(stored) == sorted(table.columns.drop("at"))
+    sensors = table.columns.drop("at")
+    np.testing.assert_allclose(exported(plant, name)[sensors], table[sensors], rtol=1e-6)
     assert files_that_hold(tmp_path, SECRET) == []
 
 

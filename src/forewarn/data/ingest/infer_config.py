@@ -4,12 +4,14 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forewarn.config import Machine, Source, name_key
 from forewarn.data.ingest.delimited import ANY_HEADER
@@ -17,7 +19,7 @@ from forewarn.data.ingest.formats import read_tables
 from forewarn.data.ingest.raw_table import TIME_NAME, RawTable, as_text
 from forewarn.data.ingest.reader import read_file
 from forewarn.data.ingest.shape_checks import record_columns
-from forewarn.data.ingest.timestamps import UNKNOWN, read_times
+from forewarn.data.ingest.timestamps import UNKNOWN, read_times, settled_format
 from forewarn.data.readings import Readings
 from forewarn.errors import AmbiguousValue, BadFile, SeveralMachines
 from forewarn.times import SECOND
@@ -59,10 +61,12 @@ class InferredConfig:
 
 def infer_config(files: Iterable[tuple[str, bytes]], url: str) -> InferredConfig:
     """Guess a config from files, given by name and content. Raises BadFile if none is a table with times."""
-    found, refusals = None, []
-    for name, content in files:
+    found, refusals, samples = None, [], list(files)
+    for name, content in samples:
         try:
-            found = found or InferredConfig(_source_keys(_first_table(name, content)))
+            if found is None:
+                keys = _source_keys(_first_table(name, content))
+                found = InferredConfig(keys | _time_format(samples, keys["time"]))
             readings = _read(found, url, name, content)
             if not found.ranges:
                 _infer_roles(found, readings)
@@ -102,6 +106,21 @@ def _source_keys(raw: RawTable) -> dict[str, Any]:
     if columns := record_columns(RawTable(raw.table.drop_columns(dates), raw.lines)):
         keys |= {"layout": "long", "name": columns[0], "value": columns[1]}
     return keys
+
+
+def _time_format(samples: list[tuple[str, bytes]], clock: str | list[str]) -> dict[str, str]:
+    """A file of 4 March cannot show whether the day comes first, so keep what another sample shows."""
+    for name, content in samples:
+        with suppress(BadFile):
+            raw = _first_table(name, content)
+            parts = [as_text(raw.table[raw.find(each, "time")]) for each in np.atleast_1d(clock)]
+            cells = pc.binary_join_element_wise(*parts, " ").to_pandas().str.strip()
+            cells = cells[cells.str.match(r"\d")]
+            if cells.empty or not re.match(r"\d\d?[/-]\d\d?[/-]\d{4}", cells.iloc[0]):
+                break
+            if time_format := settled_format(cells):
+                return {"time_format": time_format}
+    return {}
 
 
 def _is_time(cells: pa.ChunkedArray) -> bool:

@@ -109,6 +109,13 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, cont
     return day_first if lead >= 0 else month_first, local
 
 
+def settled_format(cells: pd.Series) -> str | None:
+    """The one format that reads all of these dates with slashes, if they show the order of day and month."""
+    formats = {_spelling(cells.iloc[0], day_first) for day_first in (True, False)}
+    fitting = [each for each in formats if each and (_parse(cells, each) != UNKNOWN).all()]
+    return fitting[0] if len(fitting) == 1 else None
+
+
 def _mostly_numbers(cells: pd.Series) -> bool:
     first = cells[cells != ""].head(1000)
     return sum(map(is_time_number, first)) > len(first) / 2
