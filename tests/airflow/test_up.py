@@ -60,13 +60,17 @@ def site(tmp_path_factory):
         socket.create_server(("127.0.0.1", stopped)).close()
 
 
+def sign_in(site, page, user):
+    page.locator("[name=username]").fill(user)
+    page.locator("[name=password]").fill(json.loads((site.plant.store / "airflow/passwords.json").read_text())[user])
+    page.get_by_role("button", name="Sign in").click()
+
+
 def logged_in(site, user):
     page = site.browser.new_context(viewport={"width": 1300, "height": 1000}).new_page()
     page.on("dialog", lambda dialog: pytest.fail("a sensor's name was run as a script"))
     page.goto(site.url)
-    page.locator("[name=username]").fill(user)
-    page.locator("[name=password]").fill(json.loads((site.plant.store / "airflow/passwords.json").read_text())[user])
-    page.get_by_role("button", name="Sign in").click()
+    sign_in(site, page, user)
     page.get_by_role("link", name="Dags").first.wait_for()
     return page
 
@@ -103,20 +107,36 @@ def test_an_admin_reviews_approves_rolls_back_and_marks_a_warning(site, admin):
         admin.get_by_role("link", name="Forewarn", exact=True).click()
     page = tab.value
     page.get_by_role("link", name=MODEL).click()
-    page.get_by_label("Why").first.fill("<b>Better.</b>")
+    old_tab = page.context.new_page()
+    old_tab.goto(page.url)
+    page.get_by_label("Why").last.fill("<b>Better.</b>")
     page.get_by_role("button", name=f"Approve version {first}").click()
     expect(page.locator("#champion")).to_have_text(f"Version {first} is the champion.")
-    expect(page.get_by_text("<b>Better.</b>")).to_be_visible()
+    expect(page.get_by_text("<b>Better.</b>").first).to_be_visible()
     page.get_by_role("button", name=f"Roll back to version {3 - first}").click()
     expect(page.locator("#champion")).to_have_text(f"Version {3 - first} is the champion.")
+    expect(page.locator("#paused")).to_be_visible()
+    old_tab.get_by_role("button", name=f"Approve version {first}").click()
+    expect(old_tab.get_by_text("has changed since that page was shown")).to_be_visible()
+    old_tab.get_by_role("link", name="See how things stand now").click()
+    expect(old_tab.get_by_role("button", name=f"Overrule and release version {first}")).to_be_visible()
     assert [(entry.actor, entry.action) for entry in history_of(site.plant, MODEL).entries[-2:]] == [
         ("admin", "promote"),
         ("admin", "rollback"),
     ]
-    expect(page.get_by_role("cell", name=HOSTILE).first).to_be_visible()
+    expect(page.locator(".warning", has_text=HOSTILE).first).to_be_visible()
+    page.set_viewport_size({"width": 375, "height": 800})
+    assert page.evaluate("[...document.querySelectorAll('button')].every(b => b.getBoundingClientRect().right <= 375)")
     page.get_by_role("button", name="Acted on").first.click()
     expect(page.locator(".tag.acted")).to_be_visible()
     assert ",acted,c1.leak,admin" in (site.plant.root / "feedback/c1.csv").read_text()
+
+
+def test_a_bookmark_leads_through_the_login(site, admin):
+    page = site.browser.new_context().new_page()
+    page.goto(f"{site.url}/forewarn/models/{MODEL}")
+    sign_in(site, page, "viewer")
+    expect(page.locator("#champion")).to_be_visible()
 
 
 def test_the_reports_open_offline_and_keep_names_as_text(site, admin):

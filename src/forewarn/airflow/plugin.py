@@ -4,16 +4,18 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
 from fastapi import Depends, FastAPI, Form, HTTPException, Request
-from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from forewarn.commands import feedback, page_contexts, promotion, status
 from forewarn.errors import ForewarnError
+from forewarn.pipeline.runner import describe
 from forewarn.plant import Plant
 from forewarn.reporting.rendering import render
 
@@ -39,8 +41,19 @@ def build(folder: Path, dag_id: str) -> FastAPI:
         return HTMLResponse(html, headers={"Content-Security-Policy": _NO_SCRIPTS, "Cache-Control": "no-store"})
 
     @app.exception_handler(ForewarnError)
-    def explain(request: Request, error: ForewarnError) -> Response:
-        return PlainTextResponse(str(error), 400, {"X-Content-Type-Options": "nosniff"})
+    @app.exception_handler(OSError)
+    def explain(request: Request, error: Exception) -> Response:
+        model, home = request.path_params.get("model"), request.scope["root_path"]
+        back = f"{home}/models/{quote(model)}" if model and request.method == "POST" else f"{home}/"
+        html = render("refusal.html", message=describe(error), back=back)
+        return HTMLResponse(html, 400, {"Content-Security-Policy": _NO_SCRIPTS})
+
+    @app.exception_handler(401)
+    async def ask_for_login(request: Request, error: HTTPException) -> Response:
+        if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+            return await http_exception_handler(request, error)
+        airflow = request.scope["root_path"].rpartition("/")[0]
+        return RedirectResponse(f"{airflow}/api/v2/auth/login?{urlencode({'next': str(request.url)})}", 303)
 
     @app.get("/")
     def machines(user: GetUserDep) -> Response:
@@ -60,15 +73,18 @@ def build(folder: Path, dag_id: str) -> FastAPI:
         return page("model.html", plant, may_edit=may_edit(user), mlflow=mlflow, **context)
 
     @app.post("/models/{model}/promote", dependencies=editing)
-    def promote(model: str, user: GetUserDep, version: Field, reason: Field = "") -> Response:
-        promotion.promote(Plant.open(folder), model, version, user.get_name(), reason or "Approved on the plant page.")
+    def promote(model: str, user: GetUserDep, version: Field, seen: Field = "", reason: Field = "") -> Response:
+        promotion.promote(Plant.open(folder), model, version, user.get_name(), reason, seen)
         return _back_to(model)
 
     @app.post("/models/{model}/rollback", dependencies=editing)
-    def rollback(model: str, user: GetUserDep, version: Field, reason: Field = "") -> Response:
-        promotion.rollback(
-            Plant.open(folder), model, version, user.get_name(), reason or "Rolled back on the plant page."
-        )
+    def rollback(model: str, user: GetUserDep, version: Field, seen: Field = "", reason: Field = "") -> Response:
+        promotion.rollback(Plant.open(folder), model, version, user.get_name(), reason or "Rolled back by hand.", seen)
+        return _back_to(model)
+
+    @app.post("/models/{model}/withdraw", dependencies=editing)
+    def withdraw(model: str, user: GetUserDep, seen: Field = "", reason: Field = "") -> Response:
+        promotion.withdraw(Plant.open(folder), model, user.get_name(), reason or "Withdrawn by hand.", seen)
         return _back_to(model)
 
     @app.post("/models/{model}/mark", dependencies=editing)

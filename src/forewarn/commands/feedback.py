@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -19,9 +20,10 @@ _COLUMNS = ["start", "end", "kind", "model", "by"]
 
 def recent_warnings(plant: Plant, model: str) -> list[tuple[WarningEpisode, str | None]]:
     """The champion's last warnings with their verdicts, least certain first."""
-    gate_result, verdicts = history_of(plant, model).last_night, _read(_path(plant, model))
+    gate_result = history_of(plant, model).last_night
+    verdicts = {_key(row): row.get("kind") for row in _reader(_path(plant, model))}
     warnings = sorted(gate_result.warnings if gate_result else [], key=lambda warning: -warning.uncertainty)
-    return [(warning, verdicts.get((model, _isoformat(warning.start)), {}).get("kind")) for warning in warnings]
+    return [(warning, verdicts.get((model, _isoformat(warning.start)))) for warning in warnings]
 
 
 def mark(plant: Plant, model: str, start: int, verdict: FeedbackLabel, actor: str) -> None:
@@ -30,18 +32,27 @@ def mark(plant: Plant, model: str, start: int, verdict: FeedbackLabel, actor: st
         warning = next((each for each, _ in recent_warnings(plant, model) if each.start == start), None)
         if warning is None:
             raise UsageError(f"{model} has no recent warning at that time.")
-        verdicts = _read(_path(plant, model))
-        row = [_isoformat(start), _isoformat(warning.end), verdict, model, actor.lstrip("=+-@")]
-        verdicts[model, row[0]] = dict(zip(_COLUMNS, row, strict=True))
-        writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
+        path = _path(plant, model)
+        reader = _reader(path)
+        rows, columns = list(reader), list(dict.fromkeys([*(reader.fieldnames or []), *_COLUMNS]))
+        if "start" not in (reader.fieldnames or _COLUMNS) or any(None in row for row in rows):
+            raise UsageError(f"{path} is not a table with the header `{','.join(_COLUMNS)}`. Mend it first.")
+        cells = [_isoformat(start), _isoformat(warning.end), verdict, model, actor.lstrip("=+-@")]
+        new = dict(zip(_COLUMNS, cells, strict=True))
+        writer = csv.DictWriter(text := io.StringIO(), columns, dialect=reader.reader.dialect)
         writer.writeheader()
-        writer.writerows(verdicts.values())
-        write_atomically(_path(plant, model), text.getvalue().encode())
+        writer.writerows([*(row for row in rows if _key(row) != _key(new)), new])
+        write_atomically(path, text.getvalue().encode(errors="surrogateescape"))
 
 
-def _read(path: Path) -> dict[tuple[str, str], dict[str, str]]:
-    rows = csv.DictReader(path.read_text("utf-8-sig").splitlines() if path.exists() else [])
-    return {(row["model"], row["start"]): row for row in rows}
+def _reader(path: Path) -> "csv.DictReader[str]":
+    """The file's rows. A spreadsheet may have saved it, with its own separator and more columns."""
+    text = path.read_text("utf-8-sig", "surrogateescape") if path.exists() else ""
+    return csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
+
+
+def _key(row: Mapping[str, str]) -> tuple[str | None, str | None]:
+    return row.get("model"), row.get("start")
 
 
 def _path(plant: Plant, model: str) -> Path:

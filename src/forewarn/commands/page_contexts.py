@@ -1,7 +1,7 @@
 """What the plant page, and each model's page, are filled in with."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from forewarn.commands.feedback import recent_warnings
 from forewarn.commands.status import status
@@ -9,9 +9,11 @@ from forewarn.errors import ForewarnError
 from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog
 from forewarn.registry.mlflow_registry import Registry
+from forewarn.release.channel import versions_in
 from forewarn.reporting.pages import chart_paths, drift_page_of
 from forewarn.reporting.registry_reader import RegistryReader
-from forewarn.stores import history_of
+from forewarn.stores import channel_of, history_of
+from forewarn.times import SECOND
 
 
 def plant_page_context(plant: Plant) -> dict[str, Any]:
@@ -37,7 +39,21 @@ def model_page_context(plant: Plant, model: str) -> dict[str, Any]:
     for role, number in [("champion", history.champion), ("challenger", history.challenger)]:
         if number:
             versions[role] = number, registry.read(f"version {number} of {model}", partial(_tags, model, number))
-    return {"history": history, "versions": versions, "warnings": recent_warnings(plant, model)}
+    return {
+        "history": history,
+        "released": _released_version(plant, model),
+        "versions": versions,
+        "warnings": recent_warnings(plant, model),
+        "shows_seconds": plant.config.model(model).machine.step < 60 * SECOND,
+    }
+
+
+def _released_version(plant: Plant, model: str) -> int | Literal["unknown"] | None:
+    """The version that devices are offered."""
+    try:
+        return versions_in(channel_of(plant).latest()).get(model)
+    except (ForewarnError, OSError):
+        return "unknown"
 
 
 def _tags(model: str, number: int, registry: Registry) -> dict[str, str]:
@@ -52,6 +68,11 @@ def _model_row(history: DecisionLog) -> dict[str, Any]:
             for each in reversed(history.entries)
             if each.action != "night" or each.gate_result.decision != "unchanged"
         )
-        return {"name": history.model, "champion": history.champion, "last": next(decided, None)}
+        return {
+            "name": history.model,
+            "champion": history.champion,
+            "last": next(decided, None),
+            "is_paused": history.is_rolled_back,
+        }
     except ForewarnError:  # a damaged history has an open item
-        return {"name": history.model, "champion": None, "last": None}
+        return {"name": history.model, "champion": None, "last": None, "is_paused": False}

@@ -29,18 +29,28 @@ def version_of(plant: Plant, model: str, version: str) -> int:
     return number
 
 
-def promote(plant: Plant, model: str, version: str, actor: str, reason: str) -> LogEntry:
-    """Make a version the champion, and release it."""
+def promote(plant: Plant, model: str, version: str, actor: str, reason: str, seen: str | None = None) -> LogEntry:
+    """Make a version the champion, and release it.
+
+    A form gives `seen`, the history's `state` when it was shown. It is refused if the state has changed since, or if
+    it overrules the gate or a person without a reason.
+    """
     with plant.lock("history"):
         check_registry(plant, [])
-        return _decide(plant, _history(plant, model), "promote", version_of(plant, model, version), actor, reason)
+        history, number = _history(plant, model, seen), version_of(plant, model, version)
+        if seen is not None and not reason.strip() and (objection := history.objection_to(number)):
+            outcome = objection.outcome.replace("_", " ")
+            raise UsageError(f"Version {number} of {model} ended as `{outcome}`. Say why it should run all the same.")
+        return _decide(plant, history, "promote", number, actor, reason.strip() or "Promoted by hand.")
 
 
-def rollback(plant: Plant, model: str, version: str | None, actor: str, reason: str) -> LogEntry:
+def rollback(
+    plant: Plant, model: str, version: str | None, actor: str, reason: str, seen: str | None = None
+) -> LogEntry:
     """Go back to the champion before this one, or to a named one. It works while the registry is down."""
     plant.config.model(model)
     with plant.lock("history"):
-        history = _history(plant, model)
+        history = _history(plant, model, seen)
         if history.champion is None:
             raise UsageError(f"{model} has no champion to roll back.")
         if version:
@@ -57,20 +67,24 @@ def rollback(plant: Plant, model: str, version: str | None, actor: str, reason: 
         return _decide(plant, history, "rollback", number, actor, reason)
 
 
-def withdraw(plant: Plant, model: str, actor: str, reason: str) -> LogEntry:
+def withdraw(plant: Plant, model: str, actor: str, reason: str, seen: str | None = None) -> LogEntry:
     """Take a champion off the devices, without a successor. The model need not be in the config any more."""
     with plant.lock("history"):
-        history = _history(plant, model)
+        history = _history(plant, model, seen)
         if history.champion is None:
             plant.config.model(model)
             raise UsageError(f"{model} has no champion to withdraw.")
         return _decide(plant, history, "withdraw", None, actor, reason)
 
 
-def _history(plant: Plant, model: str) -> DecisionLog:
+def _history(plant: Plant, model: str, seen: str | None) -> DecisionLog:
     """A model's history, brought up to date with the releases first."""
     list(catch_up_history(plant, publisher_of(plant)))
-    return history_of(plant, model)
+    history = history_of(plant, model)
+    if seen not in (None, history.state):
+        now = f"Version {history.champion} is the champion." if history.champion else "It has no champion."
+        raise UsageError(f"Nothing was done, because {model} has changed since that page was shown. {now}")
+    return history
 
 
 def _decide(

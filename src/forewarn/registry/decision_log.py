@@ -104,6 +104,28 @@ class DecisionLog:
         return next(by_hand, None) in ("rollback", "withdraw")
 
     @property
+    def state(self) -> str:
+        """Changes with the champion, with the challenger, and with every decision by a person."""
+        by_hand = sum(b'"action":"night"' not in line for line in self.entries.lines)
+        return f"{self.champion}-{self.challenger}-{by_hand}"
+
+    @property
+    def decisive_entry(self) -> LogEntry | None:
+        """The entry that made the champion what it is, or that left the model without one."""
+        changes = (each for each in reversed(self.entries) if each.action != "night" or each.outcome == "promoted")
+        return next(changes, None)
+
+    def objection_to(self, version: int) -> LogEntry | None:
+        """The entry in which the gate refused a version, or a person took it off the devices, if that still stands."""
+        for entry in reversed(self.entries):
+            result = entry.gate_result
+            if entry.action in ("rollback", "withdraw") and result.against == version:
+                return entry
+            if result.challenger == version and result.decision != "unchanged":
+                return None if result.decision in ("promoted", "awaiting_approval") else entry
+        return None
+
+    @property
     def champions(self) -> list[int]:
         """The champions that led up to this one, which is last. Those that were rolled back are left out."""
         champions: list[int] = []

@@ -20,9 +20,9 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def local(time: int, zone: tzinfo) -> str:
-    """Nanoseconds since 1970 as a date and time in a zone, to the minute."""
-    return f"{to_datetime(time).astimezone(zone):%Y-%m-%d %H:%M}"
+def local(time: int, zone: tzinfo, seconds: bool = False) -> str:
+    """Nanoseconds since 1970 as a date and time in a zone, to the minute or the second."""
+    return to_datetime(time).astimezone(zone).strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
 
 
 def markdown_text(text: object) -> str:
