@@ -121,3 +121,18 @@ def certificate_in(folder):
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return certificate, key
+
+
+def assert_mlflow_scores_alike(plant, model, version="champion"):
+    """The version, loaded through MLflow and given the exported table, returns what `forewarn score` does."""
+    import mlflow.pyfunc
+
+    from forewarn.commands.promotion import version_of
+    from forewarn.commands.score import score
+    from forewarn.stores import registry_of
+
+    loaded = mlflow.pyfunc.load_model(registry_of(plant).version(model, version_of(plant, model, version)).source)
+    assert list(loaded.predict(loaded.input_example)) == loaded.metadata.signature.outputs.input_names()
+    found = loaded.predict(export(plant, model.partition(".")[0]).to_pandas())
+    assert len(found)
+    pd.testing.assert_frame_equal(found, score(plant, model, version).to_pandas(), atol=1e-5, check_dtype=False)

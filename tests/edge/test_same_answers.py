@@ -11,7 +11,7 @@ from forewarn.commands.score import score
 from forewarn.models.forecasting import lstm
 from forewarn.simulate.cylinders import cylinders
 from forewarn.simulate.embosser import embosser
-from plants import compressor_machine, make_plant, night, simulated
+from plants import assert_mlflow_scores_alike, compressor_machine, make_plant, night, simulated
 
 
 @pytest.fixture
@@ -25,6 +25,7 @@ def both(tmp_path, broker, agent, monkeypatch):
         plant = make_plant(tmp_path, {"m": machine})
         assert night(plant)["models"][model]["challenger"]
         promotion.promote(plant, model, "challenger", "ada", "")
+        assert_mlflow_scores_alike(plant, model)
         sent = table[first:] if before is None else pd.concat([before, table[first:]])
         records = json.loads(sent.to_json(orient="records", date_format="iso", date_unit="us", double_precision=15))
         agent.enrol(plant, "m", broker.start(), allowance=30).start()

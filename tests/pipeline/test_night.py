@@ -1,20 +1,43 @@
 """Whole nights, in this process."""
 
 import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.error import URLError
+from urllib.request import Request, urlopen
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from forewarn.commands import promotion, review
+from forewarn.commands.export import export
 from forewarn.commands.score import score
+from forewarn.data.output import write
 from forewarn.plant import Plant
 from forewarn.simulate.exports import write_daily
 from forewarn.stores import channel_of, history_of, keys_of, registry_of
 from forewarn_edge.forecasting.bundle import ForecastBundle
 from forewarn_edge.manifest import Manifest, public_hex
-from plants import compressor_machine, compressor_plant, forewarn, intake, make_plant, night, outbox, simulated, text_of
+from plants import (
+    assert_mlflow_scores_alike,
+    compressor_machine,
+    compressor_plant,
+    forewarn,
+    free_port,
+    intake,
+    make_plant,
+    night,
+    outbox,
+    simulated,
+    text_of,
+    wait_for,
+)
 
 MODEL = "c1.leak"
 
@@ -54,8 +77,6 @@ def test_the_first_night_promotes_releases_and_mails(first_night):
 
 
 def test_each_candidate_is_a_version_that_mlflow_can_load_and_that_names_its_origins(first_night):
-    import mlflow
-
     plant, summary = first_night
     versions = review.overview(plant)[MODEL]["versions"]
     assert [version["candidate"] for version in versions] == ["aldnet", "trees"]
@@ -64,12 +85,36 @@ def test_each_candidate_is_a_version_that_mlflow_can_load_and_that_names_its_ori
     registry = registry_of(plant)
     assert registry.aliases(MODEL) == dict.fromkeys(["champion", "challenger"], summary["models"][MODEL]["champion"])
     assert "precision_recall.png" in registry.files(MODEL, 1, "report")
-    model = mlflow.pyfunc.load_model(registry.version(MODEL, 1).source)
-    sensors = ForecastBundle(registry.bundle(MODEL, 1)).metadata.inputs.sensors
-    outputs = model.predict(simulated(14)[sensors][-300:].to_numpy("float32"))
-    scores = score(plant, MODEL, "1")[-300:]
-    for name in model.metadata.signature.outputs.input_names():
-        np.testing.assert_allclose(outputs[name], scores[name], atol=1e-5)
+    for number in (1, 2):
+        assert_mlflow_scores_alike(plant, MODEL, str(number))
+
+
+def test_the_champion_is_served_where_forewarn_cannot_be_imported(first_night, tmp_path):
+    plant, _ = first_night
+    for package in ("forewarn", "forewarn_edge"):
+        (tmp_path / f"{package}.py").write_text("raise ImportError")
+    write(export(plant, "c1")[-400:], tmp_path / "rows.csv")
+    port, registry = free_port(), registry_of(plant)
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", f"models:/{MODEL}@champion", "-p", str(port)]
+    environment = {"PYTHONPATH": str(tmp_path), "MLFLOW_TRACKING_URI": registry.url, "MLFLOW_DISABLE_TELEMETRY": "true"}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    request = Request(
+        f"http://127.0.0.1:{port}/invocations", (tmp_path / "rows.csv").read_bytes(), {"Content-Type": "text/csv"}
+    )
+
+    def predictions():
+        with suppress(ConnectionError, URLError):
+            return json.load(urlopen(request))["predictions"]
+
+    with subprocess.Popen(
+        [*command, "--env-manager", "local"], env=os.environ | environment, start_new_session=True
+    ) as server:
+        try:
+            wait_for(predictions, seconds=90)
+            served = pd.DataFrame(predictions())[-100:]
+        finally:
+            os.killpg(server.pid, signal.SIGTERM)
+    np.testing.assert_allclose(served["probability"], score(plant, MODEL)["probability"][-100:], atol=1e-5)
 
 
 def test_a_version_is_reproduced_after_the_data_and_the_config_have_moved_on(plant):

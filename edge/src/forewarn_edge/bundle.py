@@ -1,8 +1,8 @@
 """What the plant and the device need from a bundle of any kind."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
-from forewarn_edge.grid import Floats
+from forewarn_edge.grid import Floats, Ints, SensorFrame
 from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
 
 
@@ -22,3 +22,14 @@ class Bundle(Protocol):
 
     def run_self_test(self, self_test: SelfTestVectors) -> Floats:
         """Its outputs for the test inputs. A device uses a bundle only if they match the plant's."""
+
+
+class TableBundle(Bundle, Protocol):
+    """A bundle that can score a table by itself, as every built-in kind can."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of a machine's exported table that it reads."""
+
+    def score_table(self, rows: SensorFrame) -> tuple[Ints, dict[str, Any]]:
+        """The steps that have a score, and the scores by column."""

@@ -13,5 +13,7 @@ def export(plant: Plant, machine: str, snapshot_id: str | None = None) -> pa.Tab
     """The machine's rows in a snapshot, by default the newest, with a column of labels for each model."""
     config, snapshot = plant.config.machine(machine), open_snapshot(plant, snapshot_id)
     data = load_machine_data(snapshot, machine, config, exact=True)
-    labels = {f"label:{model.name}": kind_of(model, snapshot).labels(data) for model in plant.config.models_of(machine)}
-    return timed_table(data.rows.times, {**data.rows.sensors, **labels})
+    kinds = [kind_of(model, snapshot) for model in plant.config.models_of(machine)]
+    extra = {name: values for kind in kinds for name, values in kind.extra_columns(data).items()}
+    labels = {f"label:{kind.model.name}": kind.labels(data) for kind in kinds}
+    return timed_table(data.rows.times, {**data.rows.sensors, **extra, **labels})

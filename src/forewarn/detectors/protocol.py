@@ -18,7 +18,7 @@ from forewarn.export.bundle import input_schema_of, with_input_schema
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.reporting.model_card import Table
 from forewarn_edge.bundle import Bundle
-from forewarn_edge.grid import SensorFrame
+from forewarn_edge.grid import Floats, SensorFrame
 from forewarn_edge.kinds import load_bundle
 
 
@@ -108,6 +108,10 @@ class DetectorKind(ABC, Generic[SpecT]):
     @abstractmethod
     def labels(self, data: MachineData) -> pa.Array:
         """The label of each row, or null where it is unknown."""
+
+    def extra_columns(self, data: MachineData) -> dict[str, Floats]:
+        """What its bundles read besides the sensors, as columns for `forewarn export`."""
+        return {}
 
     @abstractmethod
     def score(self, bundle: Any, data: MachineData, since: int, explain: bool) -> pa.Table:

@@ -133,10 +133,8 @@ class Registry:
         """The files in one folder of a version's artifacts."""
         artifacts = self._artifacts_of(self.version(model, number))
         with TemporaryDirectory() as scratch:
-            paths = [
-                Path(artifacts.download_artifacts(file.path, scratch)) for file in artifacts.list_artifacts(folder)
-            ]
-            return {path.name: path.read_bytes() for path in paths if path.is_file()}
+            names = [file.path for file in artifacts.list_artifacts(folder) if not file.is_dir]
+            return {Path(name).name: Path(artifacts.download_artifacts(name, scratch)).read_bytes() for name in names}
 
     def delete(self, version: Any) -> None:
         """Delete a version, with its run and its artifacts."""

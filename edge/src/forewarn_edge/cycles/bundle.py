@@ -1,18 +1,24 @@
 """A bundle that names each cycle's class."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from forewarn_edge.cycles.segmentation import POINTS, Cycles, CycleSegmenter, Signal, UnitConversion
-from forewarn_edge.grid import Floats
+from forewarn_edge.grid import Floats, Ints, SensorFrame
 from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
+from forewarn_edge.running import running
 from forewarn_edge.runtime import Runtime
 
 UNKNOWN = "unknown"
+
+
+def count_column(column: str) -> str:
+    """The name, in an exported table, of the count of cycles that a column marks."""
+    return f"cycle:{column}"
 
 
 class CycleMetadata(BundleMetadata):
@@ -52,6 +58,25 @@ class CycleBundle:
     def sensors(self) -> list[str]:
         rule = self.metadata.running_when
         return list(dict.fromkeys([*self.metadata.segmenter.spans, *([rule.sensor] if rule else [])]))
+
+    @property
+    def columns(self) -> list[str]:
+        column = self.metadata.segmenter.column
+        return [*self.sensors, count_column(column)] if column else self.sensors
+
+    def cut(self, rows: SensorFrame, after: int | None = None) -> Cycles:
+        """The whole cycles during which the machine runs. A stream passes the step on which its last cycle began."""
+        segmenter, is_running = self.metadata.segmenter, running(rows, self.metadata.running_when)
+        masked = {name: np.where(is_running, rows.sensors[name], np.nan) for name in segmenter.spans}
+        return segmenter.cut(replace(rows, sensors={**rows.sensors, **masked}), after)
+
+    def score_table(self, rows: SensorFrame) -> tuple[Ints, dict[str, Any]]:
+        """The step on which each cycle begins, and its class."""
+        if column := self.metadata.segmenter.column:
+            rows = replace(rows, sensors={**rows.sensors, column: rows.sensors[count_column(column)]})
+        cycles = self.cut(rows)
+        predictions = self.classify(cycles)
+        return cycles.first, {"class": predictions.classes, "probability": predictions.probability}
 
     def run_self_test(self, self_test: SelfTestVectors) -> Floats:
         outputs = self._run(np.array(self_test.inputs[self.metadata.signal], np.float32).reshape(-1, POINTS))

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,8 +39,7 @@ class CycleScorer(StreamScorer[CycleBundle]):
             return
         rows = rows[rows.position(self._last_step - 4 * segmenter.length) :]
         self._last_step, is_running = int(rows.steps[-1]), running(rows, rule)
-        masked = {name: np.where(is_running, rows.sensors[name], np.nan) for name in segmenter.spans}
-        cycles = segmenter.cut(replace(rows, sensors={**rows.sensors, **masked}), after=self._last_cycle_start)
+        cycles = bundle.cut(rows, after=self._last_cycle_start)
         # What follows a cycle can still move its start, so it waits until that has been seen.
         cycles = cycles[final | (cycles.first + 1.7 * segmenter.length <= self._last_step)]
         predictions = bundle.classify(cycles)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from pydantic import Field
 from forewarn_edge.features import Features, Tensors, chunks
 from forewarn_edge.forecasting import warning_policy
 from forewarn_edge.forecasting.trade_off import TradeOff, WarningBudget
-from forewarn_edge.grid import Floats, Mask, SensorFrame
+from forewarn_edge.grid import Floats, Ints, Mask, SensorFrame
 from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
 from forewarn_edge.running import running
 from forewarn_edge.runtime import Runtime
@@ -49,6 +49,15 @@ class Scores:
 
     def __getitem__(self, part: slice) -> Self:
         return replace(self, **{name: values[part] for name, values in vars(self).items()})
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The scores as the columns of a table."""
+        return {
+            "probability": self.probability,
+            "uncertainty": self.uncertainty,
+            "warning": self.warning.astype(np.int8),
+        }
 
 
 class ForecastBundle:
@@ -92,6 +101,16 @@ class ForecastBundle:
                 ahead[scored] = outputs["ahead"]
         warning = warning_policy.warn(rows, probability, metadata.threshold, metadata.horizon)
         return Scores(probability[start:], uncertainty[start:], warning[start:], ahead[start:])
+
+    @property
+    def columns(self) -> list[str]:
+        return self.sensors
+
+    def score_table(self, rows: SensorFrame) -> tuple[Ints, dict[str, Any]]:
+        """The rows in which the machine runs, and their scores."""
+        scores = self.score(rows)
+        scored = ~np.isnan(scores.probability)
+        return rows.steps[scored], {name: values[scored] for name, values in scores.columns.items()}
 
     def run_self_test(self, self_test: SelfTestVectors) -> Floats:
         """The probabilities and then the uncertainties for the test inputs."""

@@ -65,11 +65,16 @@ def cycle_rows(model: ModelSpec[CycleLeak], machine_data: MachineData) -> Sensor
         for name in model.detector.sensors
     }
     if column := model.detector.cycle:
-        label_records = changes(machine_data.label_records_in(column))
-        numbers = np.where(np.array(label_records["value"].to_pylist()) == "", np.nan, np.arange(len(label_records)))
-        at = np.searchsorted(step_of(label_records["time"].to_numpy(), rows.every), rows.steps, side="right")
-        sensors[spelled(column)] = np.append(np.nan, numbers)[at]
+        sensors[spelled(column)] = cycle_counts(machine_data, column)
     return replace(rows, sensors=sensors)
+
+
+def cycle_counts(machine_data: MachineData, column: str) -> Floats:
+    """For each row, how often a column has changed so far. NaN where the column is empty."""
+    label_records, rows = changes(machine_data.label_records_in(column)), machine_data.rows
+    numbers = np.where(np.array(label_records["value"].to_pylist()) == "", np.nan, np.arange(len(label_records)))
+    at = np.searchsorted(step_of(label_records["time"].to_numpy(), rows.every), rows.steps, side="right")
+    return np.append(np.nan, numbers)[at]
 
 
 def labelled_rows(model: ModelSpec[CycleLeak], snapshot: Snapshot, classes: ClassTimeline) -> SensorFrame | None:

@@ -9,13 +9,13 @@ from forewarn.config import ModelSpec
 from forewarn.data.machine_data import MachineData
 from forewarn.data.output import timed_table
 from forewarn.detectors.cycles.config import CycleLeak
-from forewarn.detectors.cycles.dataset import classes_of, cycle_features, cycle_rows
+from forewarn.detectors.cycles.dataset import classes_of, cycle_counts, cycle_features, cycle_rows
 from forewarn.detectors.protocol import DetectorKind
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.labels.cycle_classes import UNLABELLED
 from forewarn.reporting.model_card import Table
-from forewarn_edge.cycles.bundle import CycleBundle
-from forewarn_edge.grid import SensorFrame, step_of
+from forewarn_edge.cycles.bundle import CycleBundle, count_column
+from forewarn_edge.grid import Floats, SensorFrame, step_of
 
 if TYPE_CHECKING:
     from forewarn.detectors.cycles.trainer import CycleTrainer
@@ -36,6 +36,13 @@ class CycleClassification(DetectorKind[ModelSpec[CycleLeak]]):
     def labels(self, data: MachineData) -> pa.Array:
         names = classes_of(self.model, self.snapshot).at(data.rows.steps)
         return pa.array(names, pa.string(), mask=names == UNLABELLED)
+
+    def extra_columns(self, data: MachineData) -> dict[str, Floats]:
+        """The count of cycles, if a column marks them."""
+        if self.model.detector.cycle is None:
+            return {}
+        column = self.model.machine.spelled(self.model.detector.cycle)
+        return {count_column(column): cycle_counts(data, column)}
 
     def score(self, bundle: CycleBundle, data: MachineData, since: int, explain: bool) -> pa.Table:
         """A row for each cycle, timed at its start."""

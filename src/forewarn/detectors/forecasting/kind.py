@@ -1,7 +1,7 @@
 """The kinds `blow_off` and `fault_codes`, as the rest of Forewarn sees them."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -42,12 +42,8 @@ class Forecasting(DetectorKind[ForecastSpec]):
         rows = data.rows
         first = rows.position(step_of(since, rows.every))
         scores = bundle.score(rows, slice(first, None))
-        warning = scores.warning.astype(np.int8)
-        columns: dict[str, Any] = {
-            "probability": scores.probability,
-            "uncertainty": scores.uncertainty,
-            "warning": warning,
-        }
+        columns = scores.columns
+        warning = columns["warning"]
         if explain:
             columns["sensors"] = np.full(len(warning), None)
             for start in np.flatnonzero(np.diff(warning, prepend=0) > 0).tolist():
