@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.measure import as_long, at_least, at_most, command, faster
 from benchmarks.real import COMPRESSOR, compressor_trainer, forewarn, plant_with
-from forewarn.evaluation.forecasts import validation_score
+from forewarn.evaluation.forecasts import ranking_score
 from forewarn.simulate.compressor import compressor
 from forewarn.simulate.exports import write_daily
 from forewarn.stores import history_of, registry_of
@@ -53,6 +53,6 @@ def against_plain(plant, table, ours):
         compressor_trainer(table).labelled,
         registry_of(plant).bundle(MODEL, history_of(plant, MODEL).champion),
     )
-    level = validation_score(whole[later], np.load(plant.root / "plain/unseen.npy"))
-    score = validation_score(whole[later], ForecastBundle(champion).score(whole.rows, later).probability)
+    level = ranking_score(whole[later], np.load(plant.root / "plain/unseen.npy"))
+    score = ranking_score(whole[later], ForecastBundle(champion).score(whole.rows, later).probability)
     yield at_least("its champion's AP", score, level, f"the plain pipeline: {level:.3f}")

@@ -70,7 +70,9 @@ def _describe(model: Any, scorer: Any) -> bytes:
     values = {name: next((value for value in usual.get(name, []) if value), 0.0) for name in scorer.bundle.columns}
     example = pd.DataFrame({"timestamp": [time.isoformat() for time in times], **values})
     types = {"M": "datetime", "f": "float", "i": "integer"}
-    outputs = [ColSpec(types.get(dtype.kind, "string"), name) for name, dtype in scorer.predict(example).dtypes.items()]
+    outputs: list[Any] = [
+        ColSpec(types.get(dtype.kind, "string"), name) for name, dtype in scorer.predict(example).dtypes.items()
+    ]
     # MLflow would refuse a time with a zone as `datetime`, and a column of whole numbers as `double`.
     model.signature = ModelSignature(Schema([ColSpec(AnyType(), name) for name in example]), Schema(outputs))
     model.saved_input_example_info = {
