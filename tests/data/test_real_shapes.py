@@ -140,7 +140,10 @@ def test_an_export_gives_these_sensors_and_times(case, name, columns, first, las
 
 @pytest.mark.parametrize(
     "name",
-    ["init-calls-tags-machines", "init-mixes-tags", "init-wrong-header", "tables-of-other-width", "zone-in-header"],
+    [
+        *("init-calls-tags-machines", "init-mixes-tags", "init-wrong-header", "no-header", "records-inside-lines"),
+        *("tables-of-other-width", "value-column-per-type", "zone-in-header"),
+    ],
 )
 def test_init_drafts_a_config_that_gives_the_same_table(tmp_path, name):
     plant = Plant.open(init(tmp_path, str(CASES / name / "in")).parent)
@@ -167,6 +170,12 @@ def test_init_keeps_the_order_of_day_and_month_that_one_sample_shows(tmp_path):
     plant = Plant.open(init(tmp_path, str(tmp_path / "in")).parent)
     assert intake(plant).problems == []
     assert_holds(plant, pd.concat([readings(3), readings(13)]), "in")
+
+
+def test_init_drafts_a_machine_for_each_folder_that_names_one(tmp_path):
+    plant = Plant.open(init(tmp_path, str(CASES / "partition-in-path/in")).parent)
+    assert list(plant.config.machines) == ["a", "b"]
+    assert_expected(plant, CASES / "partition-in-path", "a")
 
 
 def test_init_sees_records_in_a_file_with_a_value_column(tmp_path):

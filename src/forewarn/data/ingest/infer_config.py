@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from forewarn.data.ingest.delimited import ANY_HEADER
 from forewarn.data.ingest.formats import read_tables
 from forewarn.data.ingest.raw_table import TIME_NAME, RawTable, as_text
 from forewarn.data.ingest.reader import read_file
-from forewarn.data.ingest.shape_checks import record_columns
+from forewarn.data.ingest.shape_checks import MACHINE_NAME, record_columns
 from forewarn.data.ingest.timestamps import UNKNOWN, read_times, settled_format
 from forewarn.data.readings import Readings
 from forewarn.errors import AmbiguousValue, BadFile, SeveralMachines
@@ -36,7 +37,8 @@ _ROLES = {
     "label": r"leak|label|class",
 }
 
-
+_OWN_TIME = ("t", "ts")
+"""What gateways call the time of a reading, inside a message that has a time of its own."""
 _ROW_NUMBER = re.compile(r"record|no\.?|nr\.?|#|index|row|rowid")
 _MOST_FIXES = 4
 
@@ -66,7 +68,7 @@ def infer_config(files: Iterable[tuple[str, bytes]], url: str) -> InferredConfig
         try:
             if found is None:
                 keys = _source_keys(_first_table(name, content))
-                found = InferredConfig(keys | _time_format(samples, keys["time"]))
+                found = InferredConfig(keys | _time_format(samples, keys["time"]), _folders_of_machines(samples, url))
             readings = _read(found, url, name, content)
             if not found.ranges:
                 _infer_roles(found, readings)
@@ -95,17 +97,31 @@ def _source_keys(raw: RawTable) -> dict[str, Any]:
     dates = [name for name in names if _is_time(head[name])]
     clocks = [name for name in names if _mostly(head[name], r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?")]
     # Of several, the one that changes most is the time of the reading, and not of the export.
-    dates.sort(key=lambda name: (not TIME_NAME.search(name), -len(set(head[name].to_pylist()))))
+    dates.sort(key=lambda name: name not in _OWN_TIME)
+    dates.sort(key=lambda name: (not TIME_NAME.search(name) and name not in _OWN_TIME, -len(pc.unique(head[name]))))
     if not dates:
         likely = clocks or [name for name in names if TIME_NAME.search(name) or "elapsed" in name.casefold()]
-        return {"time": likely[0] if likely else "timestamp"}
+        return {"time": (likely or names)[0]}
     has_clock = _mostly(head[dates[0]], r".*:.*|\d{5}[.,]\d+|\d{10,}([.,]\d+)?")
     keys: dict[str, Any] = {"time": [dates[0], clocks[0]] if clocks and not has_clock else dates[0]}
+    columns = record_columns(RawTable(raw.table.drop_columns(dates), raw.lines))
     if names[0] == "c1":
         keys["header"] = 0
-    if columns := record_columns(RawTable(raw.table.drop_columns(dates), raw.lines)):
+        numbers = [name for name in names if name not in dates and _mostly(head[name], r"\s*-?[\d.,]+")]
+        words = [name for name in names if name not in dates + clocks and _mostly(head[name], r".*[^\W\d].*")]
+        columns = (words[0], numbers[0]) if len(numbers) == 1 and words else None
+    if columns:
         keys |= {"layout": "long", "name": columns[0], "value": columns[1]}
     return keys
+
+
+def _folders_of_machines(samples: list[tuple[str, bytes]], url: str) -> list[dict[str, str]]:
+    folders = {folder for name, _ in samples for folder in re.findall(r"([^/=]+)=([^/]*)/", name)}
+    return [
+        {column: unquote(value)}
+        for column, value in sorted(folders)
+        if MACHINE_NAME.fullmatch(name_key(column)) and f"{column}={value}" not in url
+    ]
 
 
 def _time_format(samples: list[tuple[str, bytes]], clock: str | list[str]) -> dict[str, str]:

@@ -17,7 +17,7 @@ MACHINE_NAME = re.compile(r"(machine|asset|device)(id|name)?|equipment|host(name
 SENSOR_NAME = re.compile(
     r"name|(tag|var|variable|sensor|signal|point|channel|item|metric|entity|node)(name|id|path)?|field"
 )
-VALUE_NAME = re.compile(r"(var|tag)?val(ue)?([(\[].*)?|v")
+VALUE_NAME = re.compile(r"(var|tag|float|double)?val(ue)?([(\[].*)?|v")
 _IDENTIFIER = re.compile(r".*(id|no|nr|number|unit|line|station)")
 _NUMBER = r"^\s*[+-]?[\d.,]+"
 _SAMPLE = 2000
