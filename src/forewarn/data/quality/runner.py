@@ -11,6 +11,8 @@ import pandas as pd
 
 from forewarn_edge.files import write_atomically
 
+SUITE = "suite.json"
+
 
 def failures(frame: pd.DataFrame, expectations: Sequence[Any], folder: Path, subject: str) -> list[Any]:
     """The results of the expectations that the table misses. `subject` says in the stored result what was checked."""
@@ -35,7 +37,7 @@ def failures(frame: pd.DataFrame, expectations: Sequence[Any], folder: Path, sub
 
 def save_suite(folder: Path, expectations: Sequence[Any]) -> None:
     """Store a machine's whole suite."""
-    write_atomically(folder / "suite.json", json.dumps(_suite(expectations).to_json_dict(), indent=1).encode())
+    write_atomically(folder / SUITE, json.dumps(_suite(expectations).to_json_dict(), indent=1).encode())
 
 
 def _suite(expectations: Sequence[Any]) -> Any:

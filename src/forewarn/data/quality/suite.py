@@ -10,7 +10,7 @@ import pandas as pd
 
 from forewarn.config import Machine, Sensor
 from forewarn.data.quality.expectations import apply_expectations, own_expectation
-from forewarn.data.quality.runner import failures, save_suite
+from forewarn.data.quality.runner import SUITE, failures, save_suite
 from forewarn.data.readings import DataIssue, Readings
 from forewarn.errors import suggest
 
@@ -23,6 +23,9 @@ def validate(named_files: Sequence[tuple[str, Readings]], machine: Machine, fold
     ranges of files with the same columns are checked together.
     """
     if not named_files:
+        return
+    if not (machine.expectations or _declared(machine)):  # importing the library takes seconds
+        (folder / SUITE).unlink(missing_ok=True)
         return
     own = [own_expectation(expectation) for expectation in machine.expectations]
     save_suite(folder, [*_expectations(machine, list(machine.sensors), complete=True), *own])
