@@ -24,7 +24,7 @@ from forewarn.simulate.compressor import compressor
 from forewarn_edge.agent.device import Device
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
-from forewarn_edge.manifest import Released
+from forewarn_edge.manifest import ReleasedModel
 
 READINGS = 1_000_000
 START = 1_600_000_020
@@ -113,7 +113,7 @@ def memory(python, folder, bundles, records):
 def latency(bundle, records):
     """From a parsed message to its events, one at a time, with a full past behind it."""
     engine, numbers = ScoringEngine(allowance=0, live=False), count()
-    engine.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "compressor"), bundle)]))
+    engine.switch(Release(1, [Model("m", ReleasedModel.of(bundle.onnx, 1, "compressor"), bundle)]))
 
     def one():
         number = next(numbers)

@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from forewarn.errors import ForewarnError
 from forewarn_edge.files import write_atomically
-from forewarn_edge.stored import StoredModel
+from forewarn_edge.stored import StoredRecord
 
 
-class VersionedDocument(StoredModel):
+class VersionedDocument(StoredRecord):
     """A JSON document that outlives the release that wrote it. Subclasses declare their `format`."""
 
     @classmethod

@@ -24,7 +24,7 @@ from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.replay import replay
 from forewarn_edge.agent.updates import Updater
 from forewarn_edge.broker import PASSWORD
-from forewarn_edge.manifest import Manifest, Released, ReleaseRejected
+from forewarn_edge.manifest import Manifest, ReleasedModel, ReleaseRejected
 from plants import certificate_in, compressor_plant, forewarn, make_plant, night, outbox, simulated, text_of, wait_for
 
 MODEL = "c1.leak"
@@ -65,7 +65,7 @@ def resigned(plant, change):
     manifest = json.loads(channel_of(plant).latest().model_dump_json())
     change(manifest["models"][MODEL])
     signed = Manifest.model_construct(
-        **manifest | {"models": {MODEL: Released.model_construct(**manifest["models"][MODEL])}}
+        **manifest | {"models": {MODEL: ReleasedModel.model_construct(**manifest["models"][MODEL])}}
     )
     (plant.releases / "latest.json").write_bytes(signed.signed(keys_of(plant).held()))
 

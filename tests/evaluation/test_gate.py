@@ -9,7 +9,7 @@ from forecasts import labelled_with
 from forewarn.evaluation import gate
 from forewarn.evaluation.forecasts import forecast_metrics
 from forewarn.evaluation.skill import skill_of
-from forewarn.evaluation.threshold import choose_threshold, position_of, tighten_to_budget
+from forewarn.evaluation.threshold import choose_threshold, threshold_index, tighten_to_budget
 from forewarn.evaluation.trade_off import trade_off
 from forewarn_edge.forecasting.bundle import Scores
 from forewarn_edge.forecasting.trade_off import WarningBudget
@@ -54,7 +54,7 @@ def test_a_budget_that_buys_no_event_is_not_spent():
 @given(st.integers(0, 999), st.floats(0.01, 50), st.floats(0.01, 0.5), st.floats(0, 0.3))
 def test_the_threshold_keeps_to_both_limits_of_the_budget(seed, per_day, time_share, lift):
     curve = trade_off(LABELLED, probabilities(0.9, seed, lift=lift))
-    place = position_of(curve, choose_threshold(curve, WarningBudget(per_day=per_day, time_share=time_share)))
+    place = threshold_index(curve, choose_threshold(curve, WarningBudget(per_day=per_day, time_share=time_share)))
     assert curve.false_warnings[place] <= per_day * curve.running_days
     assert curve.time_share[place] <= time_share
 
@@ -63,7 +63,7 @@ def test_a_larger_budget_is_spent_where_it_buys_events():
     noise = np.random.default_rng(0).normal(size=6100)
     curve = trade_off(LABELLED, 1 / (1 + np.exp(4 - noise - 2 * np.nan_to_num(LABELLED.y))))
     budgets = [WarningBudget(per_day=per_day, time_share=0.2) for per_day in (0.5, 10, 60)]
-    few, more, most = (curve.caught[position_of(curve, choose_threshold(curve, budget))] for budget in budgets)
+    few, more, most = (curve.caught[threshold_index(curve, choose_threshold(curve, budget))] for budget in budgets)
     assert few < more < most
 
 

@@ -21,7 +21,7 @@ from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
 from forewarn_edge.features import WindowFeatures
 from forewarn_edge.forecasting.attribution import top_sensors
-from forewarn_edge.manifest import Released
+from forewarn_edge.manifest import ReleasedModel
 from forewarn_edge.runtime import Runtime
 from plants import plain_rows, simulated, trainer_for
 
@@ -120,7 +120,7 @@ def test_the_first_top_sensor_is_the_sensor_whose_readings_matter_most(trained, 
 @pytest.mark.parametrize("name", ["threshold", "aldnet", "trees", "blend"])
 def test_the_agent_scores_one_reading_at_a_time_as_the_plant_does_in_bulk(trained, ragged, name):
     bundle, engine, events = trained[1][name].bundle, ScoringEngine(allowance=0, live=False, scores=True), []
-    engine.switch(Release(1, [Model("m", Released.of(bundle.onnx, 1, "c1"), bundle)]))
+    engine.switch(Release(1, [Model("m", ReleasedModel.of(bundle.onnx, 1, "c1"), bundle)]))
     for row, step in enumerate(ragged.steps.tolist()):
         engine.offer(
             "c1", {"timestamp": step * 60, **{name: float(values[row]) for name, values in ragged.sensors.items()}}

@@ -20,7 +20,7 @@ class ReleaseRejected(Exception):
     """A release must not be used."""
 
 
-class Released(BaseModel):
+class ReleasedModel(BaseModel):
     """One model in a release."""
 
     version: int
@@ -49,7 +49,7 @@ class Manifest(BaseModel):
 
     format: Literal[1] = 1
     number: int
-    models: dict[str, Released]
+    models: dict[str, ReleasedModel]
     keys: list[Hex] = Field(min_length=1)
     """The keys to trust from now on. This is how a new key reaches devices."""
 

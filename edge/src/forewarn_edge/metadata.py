@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from forewarn_edge.running import RunningRule
-from forewarn_edge.stored import StoredModel
+from forewarn_edge.stored import StoredRecord
 
 
 class InputSchema(BaseModel):
@@ -33,7 +33,7 @@ class SelfTestVectors(BaseModel):
     outputs: list[float | None] = []
 
 
-class BundleMetadata(StoredModel):
+class BundleMetadata(StoredRecord):
     """The JSON inside a bundle's ONNX file. Each kind has a subclass."""
 
     format: Literal[1] = 1

@@ -3,5 +3,5 @@
 from pydantic import BaseModel
 
 
-class StoredModel(BaseModel, validate_by_name=True, serialize_by_alias=True):
+class StoredRecord(BaseModel, validate_by_name=True, serialize_by_alias=True):
     """A field's `alias` is its key in the stored JSON, so the code can rename the field and the format stays."""

@@ -20,6 +20,7 @@ VARIABLES = {
     "az": {"login": "AZURE_STORAGE_ACCOUNT_NAME", "password": "AZURE_STORAGE_ACCOUNT_KEY"},
     "mlflow": {"login": "MLFLOW_TRACKING_USERNAME", "password": "MLFLOW_TRACKING_PASSWORD"},
     "smtp": {"password": "FOREWARN_SMTP_PASSWORD"},
+    "database": {"password": "FOREWARN_DATABASE_PASSWORD"},
     "mqtt": {"password": "FOREWARN_MQTT_PASSWORD"},
 }
 """For the connection `forewarn_NAME`, where each of its fields and extras goes."""
@@ -48,4 +49,6 @@ def _services(config: Config) -> set[str]:
     sources = [files.url for machine in config.machines.values() for files in machine.files]
     stores = {urlsplit(url).scheme for url in [*sources, config.remote or "", config.releases] if "://" in url}
     servers = {"mlflow": config.registry, "smtp": config.email.smtp, "mqtt": config.broker}
+    if any(files.is_database for machine in config.machines.values() for files in machine.files):
+        stores.add("database")
     return stores | {name for name, url in servers.items() if url}

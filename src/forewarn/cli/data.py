@@ -21,7 +21,7 @@ app = typer.Typer()
 @app.command()
 def ingest(plant: PlantFolder = HERE) -> None:
     """Run only the first steps of a night: ingest, validate and snapshot."""
-    night = take_in(open_plant(plant))
+    night = run_intake(open_plant(plant))
     for name, result in night.validated.items():
         say(f"{name}: {result.rows:,} rows")
         for change in result.changes:
@@ -79,7 +79,7 @@ def forget(
     versions = forget(opened, machine, file, undo, with_earlier)
     names = listed(version.name for version in versions)
     say(f"{'Put back' if undo else 'Forgot'} {counted(len(versions), 'version')} of {names}.")
-    night = take_in(opened, only=machine)
+    night = run_intake(opened, only=machine)
     if night.failures:
         raise ForewarnError("\n".join(map(str, night.failures)))
     say(f"{machine} now has {counted(night.validated[machine].rows, 'row')}. The next night trains on them.")
@@ -105,14 +105,14 @@ def rename(
     if "." in old:
         say("Warnings name the model by its new name, from the devices' next update on.")
         return
-    for failure in take_in(renamed.plant, only=new).failures:
+    for failure in run_intake(renamed.plant, only=new).failures:
         complain(str(failure))
     if renamed.models and renamed.release:
         say(f"Devices know a machine by its name, and release {renamed.release} has no model for {old}.", "bold")
         say(f"Run `forewarn enrol {quote(new)}`, enrol them again, and publish readings under the new name.", "bold")
 
 
-def take_in(plant: "Plant", only: str | None = None) -> "RunState":
+def run_intake(plant: "Plant", only: str | None = None) -> "RunState":
     """Ingest, validate and snapshot. With `only`, that machine is validated, and no source is listed."""
     from forewarn.pipeline.graph import INTAKE
     from forewarn.pipeline.runner import run_night

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from forewarn.cli.data import take_in
+from forewarn.cli.data import run_intake
 from forewarn.cli.terminal import HERE, PlantFolder, complain, open_plant, progress, say, tabulate
 from forewarn.errors import ForewarnError
 
@@ -32,7 +32,7 @@ def init(
 def check(plant: PlantFolder = HERE) -> None:
     """Try the config, sources, storage and mail, and show how the files were read."""
     opened = open_plant(plant)
-    night = take_in(opened)
+    night = run_intake(opened)
     problems = [*map(str, night.failures), *(str(problem) for problem in night.problems if not problem.once)]
     with progress() as show:
         from forewarn.commands.check import describe, try_services

@@ -37,7 +37,11 @@ def describe(plant: Plant, snapshot: Snapshot, name: str) -> Iterator[Table]:
         title=f"{name}: {len(rows):,} rows, from {first} to {last}. Its first rows (UTC) and its sensors:",
         header=["sensor", *(str(time).removesuffix(".000") for time in times), "grade", "why"],
         rows=[
-            [sensor, *("" if np.isnan(value) else f"{value:.6g}" for value in values[:FIRST_ROWS]), *grade(values)]
+            [
+                sensor,
+                *("" if np.isnan(value) else f"{value:.6g}" for value in values[:FIRST_ROWS]),
+                *grade_sensor(values),
+            ]
             for sensor, values in rows.sensors.items()
         ],
     )
@@ -61,7 +65,7 @@ def describe(plant: Plant, snapshot: Snapshot, name: str) -> Iterator[Table]:
         raise ForewarnError("\n".join(problems))
 
 
-def grade(values: Floats) -> tuple[str, str]:
+def grade_sensor(values: Floats) -> tuple[str, str]:
     """One word for how good a sensor's readings are, and the reason."""
     known = values[~np.isnan(values)]
     if known.min() == known.max():

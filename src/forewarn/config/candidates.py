@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 
-from forewarn.config.values import ConfigModel
+from forewarn.config.values import ConfigSection
 from forewarn.errors import ForewarnError, suggest
 
 
@@ -23,7 +23,7 @@ def _dotted_path(path: str) -> str:
 DottedPath = Annotated[str, AfterValidator(_dotted_path)]
 
 
-class CustomCandidate(ConfigModel):
+class CustomCandidate(ConfigSection):
     """A user's own way to learn a model. Nothing is imported until it is checked or trained."""
 
     name: str

@@ -7,7 +7,7 @@ from pydantic_core import PydanticCustomError
 
 from forewarn.config.candidates import CustomCandidate
 from forewarn.config.kinds import config_class, known_kinds
-from forewarn.config.values import ConfigModel
+from forewarn.config.values import ConfigSection
 from forewarn.errors import suggest
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from forewarn.config.models import ModelSpec
 
 
-class Detector(ConfigModel):
+class Detector(ConfigSection):
     """One thing to warn about on one machine."""
 
     implementation: ClassVar[str]

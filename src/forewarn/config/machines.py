@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from forewarn.config.detectors import AnyDetector
-from forewarn.config.values import Address, ConfigModel, Duration, ListOrOne, Name, Period, Span, Timestamp, Url, Zone
+from forewarn.config.values import Address, ConfigSection, Duration, ListOrOne, Name, Period, Span, Timestamp, Url, Zone
 from forewarn.times import nanoseconds
 from forewarn_edge.cleaning import name_key
 from forewarn_edge.running import RunningRule
@@ -19,7 +19,7 @@ def is_database_url(url: str) -> bool:
     return bool(re.match(r"(sqlite|postgresql|mysql|mariadb|mssql|oracle|\w+\+\w+)://", url))
 
 
-class FileSource(ConfigModel):
+class FileSource(ConfigSection):
     """Files that match a glob, and whatever they leave ambiguous."""
 
     url: Url
@@ -70,7 +70,7 @@ class Source(FileSource):
     """The values that mean a good reading, by quality column. It replaces the rules for the usual columns."""
 
 
-class AlarmState(ConfigModel):
+class AlarmState(ConfigSection):
     """The column of an alarm log that says whether a row is an alarm coming or going."""
 
     column: str
@@ -98,7 +98,7 @@ class FeedbackLog(MaintenanceLog):
     """People's verdicts on warnings, as the plant page writes them. Each names its model."""
 
 
-class Sensor(ConfigModel):
+class Sensor(ConfigSection):
     """A sensor's valid range, and its earlier names."""
 
     min: float | None = None
@@ -125,7 +125,7 @@ class Expectation(BaseModel, extra="allow", frozen=True):
         return self.model_dump(mode="json", exclude={"expect", "on_failure"})
 
 
-class RunningWhen(ConfigModel, RunningRule):
+class RunningWhen(ConfigSection, RunningRule):
     """The bounds on one sensor within which the machine counts as running."""
 
     @model_validator(mode="after")
@@ -137,7 +137,7 @@ class RunningWhen(ConfigModel, RunningRule):
         return self
 
 
-class Machine(ConfigModel):
+class Machine(ConfigSection):
     """One machine of the plant."""
 
     source: ListOrOne[Source] = Field(min_length=1)

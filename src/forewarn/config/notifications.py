@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from forewarn.config.values import Address, ConfigModel, ListOrOne, Name, Url
+from forewarn.config.values import Address, ConfigSection, ListOrOne, Name, Url
 
 
-class Email(ConfigModel):
+class Email(ConfigSection):
     """The nightly email: who gets it, through which server, and when."""
 
     to: ListOrOne[Address] = []
@@ -33,7 +33,7 @@ class Email(ConfigModel):
         return url
 
 
-class Webhook(ConfigModel):
+class Webhook(ConfigSection):
     """A chat channel or another program that hears of new and ended items. Its URL is a secret, so it has no key."""
 
     name: str

@@ -12,12 +12,12 @@ from forewarn.config.detectors import Detector
 from forewarn.config.machines import Machine
 from forewarn.config.models import ModelSpec
 from forewarn.config.notifications import Email, Webhook
-from forewarn.config.values import ConfigModel, Duration, ListOrOne, Name, Url, Zone
+from forewarn.config.values import ConfigSection, Duration, ListOrOne, Name, Url, Zone
 from forewarn.errors import UsageError, suggest
 from forewarn_edge.zones import parse_zone
 
 
-class Config(ConfigModel):
+class Config(ConfigSection):
     """All of `forewarn.yaml`."""
 
     plant: str = Field("Forewarn", pattern=r"^[^\r\n]+$")

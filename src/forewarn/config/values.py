@@ -15,7 +15,7 @@ from forewarn_edge.zones import parse_zone
 T = TypeVar("T")
 
 
-class ConfigModel(BaseModel):
+class ConfigSection(BaseModel):
     """A block of the config, in which every key is known."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -101,7 +101,7 @@ ListOrOne = Annotated[list[T], BeforeValidator(lambda value: value if isinstance
 """A list, in which a lone item needs no brackets."""
 
 
-class Period(ConfigModel):
+class Period(ConfigSection):
     """From one time until just before another. Either end may be left open."""
 
     since: Timestamp | None = Field(None, alias="from")

@@ -16,7 +16,7 @@ VERDICTS = ("acted", "real", "false")
 MAINTENANCE_KINDS = ("fault", "stop", "exclude", *VERDICTS)
 
 
-def verdicts_on(model: str) -> str:
+def verdict_column(model: str) -> str:
     """The `column` of the maintenance entries that concern one model only."""
     return f"{MAINTENANCE} {model}"
 

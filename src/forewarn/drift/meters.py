@@ -19,7 +19,7 @@ SCALE = 3
 """A meter whose peak is off by this factor has changed its scale. No leak does that to a peak."""
 
 
-def is_working(rows: SensorFrame, meters: Iterable[str]) -> Mask:
+def working_rows(rows: SensorFrame, meters: Iterable[str]) -> Mask:
     """The rows in which some meter swings as it does at work, or in which none moves at all.
 
     The latter may be a logger that froze, so they are left for the search for outages.

@@ -10,7 +10,7 @@ import numpy as np
 
 from forewarn.drift.comparison import Comparison
 from forewarn.drift.daily_windows import MIN_ROWS, Day
-from forewarn.drift.meters import is_working, rescaled_meter
+from forewarn.drift.meters import rescaled_meter, working_rows
 from forewarn.drift.results import Drift, Finding
 from forewarn.drift.sensor_faults import OutageCheck
 from forewarn.drift.state import DriftState, PastFault
@@ -73,7 +73,7 @@ class DriftMonitor(DriftState):
         earlier = {finding.sensor: finding for finding in self.drift.findings}
         running = observation.running
         if observation.signals:
-            running = running & is_working(observation.readings, observation.meters)
+            running = running & working_rows(observation.readings, observation.meters)
         days = Day.all_of(_without_counters(observation.readings), running, newest)
         if not days or days[-1].end != newest:
             self._conclude_stopped(observation.readings, observation.readings.steps[running])

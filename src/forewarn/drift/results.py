@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from forewarn_edge.stored import StoredModel
+from forewarn_edge.stored import StoredRecord
 
 DriftStatus = Literal["stable", "changed", "sensor_fault", "too_little_data"]
 
@@ -62,7 +62,7 @@ class SensorCheck(BaseModel):
     """Both are medians."""
 
 
-class Drift(StoredModel):
+class Drift(StoredRecord):
     """The result of one machine's drift check."""
 
     verdict: DriftStatus

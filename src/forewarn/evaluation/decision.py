@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from forewarn.evaluation.metrics import ForecastMetrics, LastDayMetrics, WarningEpisode
-from forewarn_edge.stored import StoredModel
+from forewarn_edge.stored import StoredRecord
 
 Decision = Literal["promoted", "kept", "held", "awaiting_approval", "no_skill", "too_few_events", "unchanged"]
 LOST_SKILL = "lost_skill"
@@ -22,7 +22,7 @@ class ChampionRevision(BaseModel):
     reason: str
 
 
-class GateResult(StoredModel):
+class GateResult(StoredRecord):
     """What the evidence says about one model, before holds and approvals."""
 
     decision: Decision

@@ -10,7 +10,7 @@ from forewarn.evaluation.events import count_events
 from forewarn.evaluation.forecasts import forecast_metrics
 from forewarn.evaluation.metrics import ForecastMetrics
 from forewarn.evaluation.ranking import average_precision_of, counts_by_level
-from forewarn.evaluation.skill import ALPHA, SOUND_SHARE, Skill, is_clearly_blind, is_clearly_over_budget, is_useful
+from forewarn.evaluation.skill import ALPHA, SOUND_SHARE, Skill, is_clearly_over_budget, is_clearly_unskilled, is_useful
 from forewarn.labels.dataset import LabelledData
 from forewarn_edge.forecasting.bundle import Scores
 from forewarn_edge.forecasting.trade_off import WarningBudget
@@ -26,7 +26,7 @@ def first_champion(skill: Skill, unseen: ForecastMetrics, test: ForecastMetrics)
     result = f"On rows it had never seen, the challenger {unseen}."
     if skill is Skill.NONE:
         return GateResult(decision="no_skill", reason=f"{result} No threshold was clearly better than chance.")
-    if skill is Skill.USEFUL and not is_clearly_blind(test, unseen.caught / unseen.events):
+    if skill is Skill.USEFUL and not is_clearly_unskilled(test, unseen.caught / unseen.events):
         return GateResult(decision="promoted", reason=result)
     if is_useful(test):  # the machine has changed, and the challenger suits it as it is now
         return GateResult(decision="promoted", reason=f"{result} On the newest of them it {test}.")
@@ -61,9 +61,11 @@ def compare_with_champion(
         gained=onsets_ns[new_caught & ~old_caught].tolist(),
         lost=onsets_ns[old_caught & ~new_caught].tolist(),
     )
-    is_stale = is_clearly_over_budget(old, budget) or is_clearly_blind(old, champion_share)
+    is_stale = is_clearly_over_budget(old, budget) or is_clearly_unskilled(old, champion_share)
     if is_stale:
-        is_better = is_useful(new) or (is_clearly_over_budget(old, budget) and not is_clearly_blind(new, SOUND_SHARE))
+        is_better = is_useful(new) or (
+            is_clearly_over_budget(old, budget) and not is_clearly_unskilled(new, SOUND_SHARE)
+        )
     else:
         is_better = _is_clearly_better(labelled, challenger, champion)
     if is_better and is_eligible:

@@ -15,7 +15,7 @@ _MAX_FLAG_VALUES = 10
 _SAMPLE = 5000
 
 
-def leaking_sensor(labelled: LabelledData, sensors: Iterable[str]) -> str | None:
+def sensor_revealing_label(labelled: LabelledData, sensors: Iterable[str]) -> str | None:
     """The first sensor that gives the answer away, if any does."""
     for name in sensors:
         values = labelled.rows.held(name)

@@ -58,11 +58,11 @@ def is_useful(metrics: ForecastMetrics) -> bool:
     return bool(stats.binom.sf(metrics.caught - 1, metrics.events, metrics.chance) < ALPHA)
 
 
-def is_clearly_blind(metrics: ForecastMetrics, expected_share: float) -> bool:
+def is_clearly_unskilled(metrics: ForecastMetrics, expected_recall: float) -> bool:
     """Whether it caught few events, and fewer than bad luck explains in a model that should catch this share."""
     if metrics.caught >= USEFUL_SHARE * metrics.events:
         return False
-    return bool(stats.binom.cdf(metrics.caught, metrics.events, min(expected_share, SOUND_SHARE)) < 0.02)
+    return bool(stats.binom.cdf(metrics.caught, metrics.events, min(expected_recall, SOUND_SHARE)) < 0.02)
 
 
 def is_clearly_over_budget(metrics: ForecastMetrics, budget: WarningBudget) -> bool:

@@ -50,7 +50,7 @@ def tighten_to_budget(labelled: LabelledData, probability: Floats, threshold: fl
     return max(threshold, curve.thresholds[_within(curve, allowed, budget.time_share).argmax()])
 
 
-def position_of(curve: TradeOff, threshold: float) -> int:
+def threshold_index(curve: TradeOff, threshold: float) -> int:
     """The place on the curve of a threshold, or of the next stricter one."""
     return min(int(np.searchsorted(curve.thresholds, threshold)), len(curve.thresholds) - 1)
 

@@ -24,7 +24,7 @@ MAX_WAIT = 30 * 86_400
 """Seconds. Later mail lists all that is still open, so nothing is lost by giving up on older mail."""
 
 
-class Envelope(VersionedDocument):
+class MailEnvelope(VersionedDocument):
     """The recipients who still wait for a message."""
 
     format: Literal[1] = 1
@@ -106,7 +106,7 @@ class MailQueue:
                     refused[path] = set(recipients)
                 continue
             if deferred:
-                Envelope(recipients=deferred).save(path.with_suffix(".json"))
+                MailEnvelope(recipients=deferred).save(path.with_suffix(".json"))
             else:
                 _delete(path)
             # The server takes mail for these people, so what it refused before was that message's own fault.
@@ -139,7 +139,7 @@ class MailQueue:
         """The mailboxes to send to. If nobody has the message and its addresses have left the config, `to` gets it."""
         known, envelope = set(map(mailbox_of, self.addresses)), path.with_suffix(".json")
         if envelope.exists():
-            return [recipient for recipient in Envelope.load(envelope).recipients if recipient in known]
+            return [recipient for recipient in MailEnvelope.load(envelope).recipients if recipient in known]
         if recipients := [recipient for recipient in _recipients_of(message) if recipient in known]:
             return recipients
         del message["To"]

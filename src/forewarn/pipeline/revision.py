@@ -14,7 +14,7 @@ REVISION_OF = "revision_of"
 """The tag that names the version in which a revision's weights were trained."""
 
 
-def revise_champion(
+def retune_champion(
     kind: DetectorKind[Any], champion: bytes, context: TrainingContext, registry: Registry
 ) -> tuple[ChampionRevision | None, bytes]:
     """Register a revision, if the config calls for one. Returns it, and the champion's bundle as it should now be."""

@@ -8,7 +8,7 @@ from forewarn.documents import VersionedDocument
 from forewarn.errors import ForewarnError
 from forewarn.release.channel import Channel, manifest_name
 from forewarn.release.keys import Keys
-from forewarn_edge.manifest import LATEST, Manifest, Released
+from forewarn_edge.manifest import LATEST, Manifest, ReleasedModel
 
 
 class ReleaseLog(VersionedDocument):
@@ -43,7 +43,7 @@ class Publisher:
                 self.log.add(manifest)
 
     @property
-    def released(self) -> dict[str, Released]:
+    def released(self) -> dict[str, ReleasedModel]:
         """The models in the latest release."""
         return self.log.latest.models if self.log.latest else {}
 
@@ -56,14 +56,14 @@ class Publisher:
         self.log.save(self._log_path)
         self.logged = self.log.latest
 
-    def add_bundle(self, onnx: bytes, version: int, machine: str) -> Released:
+    def add_bundle(self, onnx: bytes, version: int, machine: str) -> ReleasedModel:
         """Put a bundle in the channel, ready to be named by a release."""
-        released = Released.of(onnx, version, machine)
+        released = ReleasedModel.of(onnx, version, machine)
         if self.channel.bundle(released.sha256) is None:
             self.channel.write(released.path, onnx)
         return released
 
-    def publish(self, models: Mapping[str, Released], seen: int = 0, new_key: bool = False) -> Manifest | None:
+    def publish(self, models: Mapping[str, ReleasedModel], seen: int = 0, new_key: bool = False) -> Manifest | None:
         """Release these models, unless the latest release already has them and is whole in the channel.
 
         Devices refuse a number that they have seen, and `seen` is the highest that any has reported.

@@ -18,7 +18,7 @@ MAX_CHARTS = 20
 
 
 @dataclass(frozen=True)
-class Room:
+class MailLimits:
     """How many of each thing the mail has room for. The others are counted, and left to the report."""
 
     cards: int
@@ -66,9 +66,9 @@ def _html(nightly: NightlyReport) -> tuple[str, dict[str, bytes]]:
     return html, {item_id: nightly.charts[item_id] for item_id in charted if sources[item_id] in html}
 
 
-def _rooms(urgent: int, items: int, machines: int) -> Iterator[Room]:
+def _rooms(urgent: int, items: int, machines: int) -> Iterator[MailLimits]:
     """Ever less room. Machines' details go first, and the first few items last."""
-    room = Room(cards=min(urgent, 50), lines=min(items, 300), machines=min(machines, 80), names=machines)
+    room = MailLimits(cards=min(urgent, 50), lines=min(items, 300), machines=min(machines, 80), names=machines)
     yield room
     for part, least in [
         ("machines", 5),

@@ -13,7 +13,7 @@ from forewarn_edge.agent.device import Device
 from forewarn_edge.bundle import Bundle
 from forewarn_edge.files import write_atomically
 from forewarn_edge.kinds import load_bundle
-from forewarn_edge.manifest import LATEST, Manifest, Released, ReleaseRejected
+from forewarn_edge.manifest import LATEST, Manifest, ReleasedModel, ReleaseRejected
 
 MANIFEST_BYTES = 2**22
 TOLERANCE = 1e-4
@@ -24,7 +24,7 @@ class Model:
     """One model of a release, loaded."""
 
     name: str
-    released: Released
+    released: ReleasedModel
     bundle: Bundle
 
 
@@ -83,7 +83,7 @@ class Updater:
         mine = {name: each for name, each in manifest.models.items() if each.machine in self._device.machines}
         return Release(manifest.number, [Model(name, each, self._bundle(name, each)) for name, each in mine.items()])
 
-    def _bundle(self, name: str, released: Released) -> Bundle:
+    def _bundle(self, name: str, released: ReleasedModel) -> Bundle:
         if released.sha256 not in self._loaded:
             path = self._home / released.path
             try:

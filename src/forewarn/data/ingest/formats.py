@@ -22,7 +22,7 @@ from forewarn.config.machines import FileSource
 from forewarn.data import limits
 from forewarn.data.ingest.delimited import ANY_HEADER, read_delimited
 from forewarn.data.ingest.json_records import read_json
-from forewarn.data.ingest.raw_table import RawTable, named_after
+from forewarn.data.ingest.raw_table import RawTable, with_value_named_after_file
 from forewarn.data.ingest.shape_checks import refuse_records
 from forewarn.data.ingest.text import not_text, open_text
 from forewarn.data.ingest.workbooks import read_workbook
@@ -99,7 +99,7 @@ def _zip_members(file: IO[bytes], source: FileSource) -> Iterator[RawTable]:
         for raw in _by_format(name, member, source):
             if is_wide:
                 refuse_records(raw)
-            yield named_after(raw, name) if is_wide else raw
+            yield with_value_named_after_file(raw, name) if is_wide else raw
 
 
 def _parquet(file: IO[bytes]) -> Iterator[RawTable]:

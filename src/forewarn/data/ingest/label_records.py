@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from forewarn.config import EventLog, code_key, name_key
 from forewarn.config.machines import AlarmState, FeedbackLog, MaintenanceLog
 from forewarn.data.ingest.numbers import BLANK
-from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
+from forewarn.data.ingest.raw_table import RawTable, as_text, map_texts
 from forewarn.data.ingest.timestamps import UNKNOWN, read_times
-from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE, MAINTENANCE_KINDS, VERDICTS, verdicts_on
+from forewarn.data.readings import LABEL_RECORDS, LOG, MAINTENANCE, MAINTENANCE_KINDS, VERDICTS, verdict_column
 from forewarn.errors import BadFile, suggest
 from forewarn_edge.grid import Ints
 
@@ -24,7 +24,7 @@ _STATE_NAME = re.compile(r".*(state|status|event|transition|direction|active|zus
 
 def label_records(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints | None = None) -> pa.Table:
     """One record for each cell of a column."""
-    values = recoded(cells, lambda text: "" if code_key(text) in _NO_LABEL else code_key(text))
+    values = map_texts(cells, lambda text: "" if code_key(text) in _NO_LABEL else code_key(text))
     end = pa.nulls(len(times), pa.int64()) if ends is None else pa.array(ends, mask=ends == UNKNOWN)
     return pa.table([times, pa.repeat(column, len(times)), values, end], schema=LABEL_RECORDS)
 
@@ -45,7 +45,9 @@ def maintenance_entries(raw: RawTable, times: Ints, log: MaintenanceLog, zone: t
     if not isinstance(log, FeedbackLog) or "model" not in raw.table.column_names:
         return entries
     # A verdict on a warning concerns only the model that gave it.
-    scopes = recoded(raw.table["model"], lambda model: verdicts_on(model.strip()) if model.strip() else MAINTENANCE)
+    scopes = map_texts(
+        raw.table["model"], lambda model: verdict_column(model.strip()) if model.strip() else MAINTENANCE
+    )
     is_verdict = pc.is_in(entries["value"], pa.array(VERDICTS))
     return entries.set_column(1, "column", pc.if_else(is_verdict, scopes, MAINTENANCE))
 
@@ -62,7 +64,7 @@ def logged_alarms(raw: RawTable, times: Ints, log: EventLog, zone: tzinfo) -> pa
 
 
 def _paired(alarms: pa.Table, cells: pa.ChunkedArray, state: AlarmState) -> pa.Table:
-    states, times = recoded(cells, code_key).to_pylist(), alarms["time"].to_pylist()
+    states, times = map_texts(cells, code_key).to_pylist(), alarms["time"].to_pylist()
     came, went = set(map(code_key, state.came)), set(map(code_key, state.went))
     ends: list[int | None] = [None] * len(alarms)
     open_rows: dict[str, int] = {}
@@ -81,7 +83,7 @@ def _refuse_rows_of_states(raw: RawTable, alarms: pa.Table, code_column: str) ->
     for name in raw.table.column_names:
         if name == code_column or not _STATE_NAME.fullmatch(name_key(name)):
             continue
-        states = recoded(raw.table[name], code_key).take(order).to_numpy(zero_copy_only=False)
+        states = map_texts(raw.table[name], code_key).take(order).to_numpy(zero_copy_only=False)
         in_order = [state for state in dict.fromkeys(states.tolist()) if state]
         changes = (states[1:] != states[:-1])[codes[1:] == codes[:-1]]
         if 2 <= len(in_order) <= 4 and len(changes) and np.mean(changes) > 0.8:

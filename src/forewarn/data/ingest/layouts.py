@@ -17,7 +17,7 @@ from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.label_records import label_records, logged_alarms, maintenance_entries
 from forewarn.data.ingest.numbers import NumericColumn
 from forewarn.data.ingest.quality_flags import with_outages
-from forewarn.data.ingest.raw_table import RawTable, as_text, named_after
+from forewarn.data.ingest.raw_table import RawTable, as_text, with_value_named_after_file
 from forewarn.data.ingest.records import timed_records
 from forewarn.data.ingest.shape_checks import refuse_alarm_word
 from forewarn.data.readings import DataIssue, Readings, Series
@@ -46,7 +46,7 @@ def readings_of(
         raw = with_outages(
             _with_one_value_column(raw, source) if readings.holds else raw, source, machine.label_columns
         )
-        named = raw if readings.holds or source.query else named_after(raw, name, source.url)
+        named = raw if readings.holds or source.query else with_value_named_after_file(raw, name, source.url)
         readings.is_partial = readings.holds or named is not raw or len(machine.source) > 1
         columns = _long(raw, source, times) if readings.holds else _wide(named)
         limits.check_sensors(len(columns))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.config import Source, code_key, name_key
-from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
+from forewarn.data.ingest.raw_table import RawTable, as_text, map_texts
 from forewarn.errors import BadFile
 
 _FLAG = re.compile(r"(.*?)\W*(opcquality|qualitycode|quality|dataintegrity|validity|valid|status)|()(q)")
@@ -22,7 +22,7 @@ def with_outages(raw: RawTable, source: Source, label_columns: Collection[str]) 
     """Write `Bad` over each flagged reading, so that it is counted and missing like any other outage."""
     table, labels = raw.table, set(map(name_key, label_columns))
     for name, bad_codes in _bad_codes(raw, source).items():
-        is_bad = pc.is_in(recoded(table[name], code_key), pa.array(bad_codes, pa.string()))
+        is_bad = pc.is_in(map_texts(table[name], code_key), pa.array(bad_codes, pa.string()))
         for flagged in _flagged(table.column_names, name, source) if bad_codes else []:
             if name_key(flagged) not in labels:
                 cells = pc.if_else(is_bad, "Bad", as_text(table[flagged]))
@@ -71,7 +71,7 @@ def _says_valid(name: str, cells: pa.ChunkedArray) -> bool:
 
 
 def _commonest(cells: pa.ChunkedArray) -> str:
-    counts = pc.value_counts(recoded(cells, code_key)).to_pylist()
+    counts = pc.value_counts(map_texts(cells, code_key)).to_pylist()
     return max(counts, key=lambda entry: (bool(entry["values"]), entry["counts"]))["values"]
 
 

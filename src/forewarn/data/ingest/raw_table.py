@@ -45,7 +45,7 @@ class RawTable:
         return replace(self, table=self.table.take(rows), lines=self.lines[rows])
 
 
-def named_after(raw: RawTable, file: str, url: str = "") -> RawTable:
+def with_value_named_after_file(raw: RawTable, file: str, url: str = "") -> RawTable:
     """One file per sensor: a lone column of values takes the file's name, less its suffix and any date.
 
     If nothing is left of that, it takes the name of the file's folder, unless the source's `url` names that folder.
@@ -66,7 +66,7 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string()).fill_null("")
 
 
-def recoded(column: pa.ChunkedArray, recode: Callable[[str], str]) -> pa.Array:
+def map_texts(column: pa.ChunkedArray, recode: Callable[[str], str]) -> pa.Array:
     """Apply a function to each distinct text of a column."""
     encoded = as_text(column).combine_chunks().dictionary_encode()
     return pa.array(map(recode, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from forewarn.config import Source, code_key, name_key
 from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
-from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
+from forewarn.data.ingest.raw_table import RawTable, as_text, map_texts
 from forewarn.data.ingest.shape_checks import MACHINE_NAME, refuse_named_machines, refuse_records, refuse_shared_times
 from forewarn.data.ingest.time_columns import take_times, with_one_time_column
 from forewarn.data.ingest.timestamps import FAR_OFF, UNKNOWN, outlier_times
@@ -76,7 +76,7 @@ def _selected(raw: RawTable, path: str, source: FileSource) -> RawTable:
     for name, value in source.where.items():
         if name_key(name) in where:
             column = raw.find(name, "where")
-            raw = raw.take(pc.indices_nonzero(pc.equal(recoded(raw.table[column], code_key), code_key(value))))
+            raw = raw.take(pc.indices_nonzero(pc.equal(map_texts(raw.table[column], code_key), code_key(value))))
             raw = replace(raw, table=raw.table.drop_columns(column))
     return raw
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from forewarn.config import code_key, name_key
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.query import quoted
-from forewarn.data.ingest.raw_table import RawTable, as_text, recoded
+from forewarn.data.ingest.raw_table import RawTable, as_text, map_texts
 from forewarn.errors import BadFile, SeveralMachines
 from forewarn_edge.grid import Ints
 
@@ -103,7 +103,7 @@ def refuse_alarm_word(name: str, cells: pa.ChunkedArray) -> None:
     """Refuse, as a column of alarm codes, a word in which each bit is an alarm."""
     if not re.search("word|wort|bits|mask", name_key(name)):
         return
-    codes = recoded(cells, lambda text: code_key(text) if re.fullmatch(r"\d{1,18}", code_key(text)) else "0")
+    codes = map_texts(cells, lambda text: code_key(text) if re.fullmatch(r"\d{1,18}", code_key(text)) else "0")
     words = codes.cast(pa.int64()).to_numpy()
     before, added = words[:-1], words[:-1] ^ words[1:]
     one_more_bit = (before > 0) & (added > 0) & (added & before == 0) & (added & (added - 1) == 0)

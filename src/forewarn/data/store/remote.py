@@ -16,7 +16,7 @@ from forewarn.storage import md5_of, put_file
 from forewarn_edge.files import UNFINISHED
 
 
-def mend_listing(project: Path, remote: str, snapshot_id: str) -> None:
+def mend_snapshot_listing(project: Path, remote: str, snapshot_id: str) -> None:
     """If a snapshot's list of files is lost or damaged in the remote, push it again, or else clear the way for DVC."""
     with suppress(ForewarnError):
         _ = Snapshot(remote, snapshot_id).files

@@ -25,7 +25,7 @@ def times_of(table: pa.Table) -> Ints:
     return table[TIME].cast(pa.int64()).to_numpy()
 
 
-def holds(field: pa.Field) -> bool:
+def is_held(field: pa.Field) -> bool:
     """Whether a sensor's value stands until the next one."""
     return field.metadata == _HOLDS
 
@@ -53,7 +53,7 @@ def merge(tables: Sequence[pa.Table], every: int) -> pa.Table:
     if (np.diff(step_of(times, every)) <= 0).any():
         order = np.argsort(times, kind="stable")
         sensors = {name: _recorded(table[name].take(order)) for name in table.column_names[1:]}
-        table = _last_per_step(times[order], sensors, {f.name for f in table.schema if holds(f)}, every)
+        table = _last_per_step(times[order], sensors, {f.name for f in table.schema if is_held(f)}, every)
     return table.set_column(0, TIME, pa.array(step_of(times_of(table), every) * every, UTC_NS))
 
 
@@ -97,12 +97,12 @@ def expand(
     sensors = [field for field in fields if field.name != TIME]
     shares = [step_of(times.cast(pa.int64()).to_numpy(), every) for times in column(TIME) if times is not None]
     recorded = np.concatenate(shares)
-    lengths = bridge_lengths(recorded, stale_after if any(map(holds, sensors)) else 1)
+    lengths = bridge_lengths(recorded, stale_after if any(map(is_held, sensors)) else 1)
     rows = np.cumsum(lengths) - lengths
     limits.check_loadable(int(lengths.sum()), len(sensors))
     steps = np.repeat(recorded - rows, lengths) + np.arange(lengths.sum())
     places = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
-    values = {field.name: _spread(places, column(field.name), len(steps), holds(field), dtype) for field in sensors}
+    values = {field.name: _spread(places, column(field.name), len(steps), is_held(field), dtype) for field in sensors}
     return SensorFrame(steps, values, every, stale_after)
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from forewarn.config import Machine
 from forewarn.config.candidates import CustomCandidate, candidate_reader, custom_candidates
 from forewarn.config.detectors import Detector
-from forewarn.config.values import ConfigModel, Duration, ListOrOne, Period
+from forewarn.config.values import ConfigSection, Duration, ListOrOne, Period
 from forewarn_edge.cycles.segmentation import Signal
 
 BUILT_IN = ("pieces_lda", "sae_svm")
@@ -20,7 +20,7 @@ class LabelledPeriod(Period):
     name: str = Field(alias="class")
 
 
-class Leak(ConfigModel):
+class Leak(ConfigSection):
     """The leak that a class stands for."""
 
     cylinder: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from forewarn.data.machine_data import MachineData
 from forewarn.detectors.forecasting.config import ForecastSpec
-from forewarn.evaluation.threshold import choose_threshold, position_of, tighten_to_budget
+from forewarn.evaluation.threshold import choose_threshold, threshold_index, tighten_to_budget
 from forewarn.evaluation.trade_off import trade_off
 from forewarn.export.bundle import with_metadata
 from forewarn.labels.dataset import LabelledData
@@ -46,10 +46,10 @@ def first_unseen_row(champion: ForecastBundle, rows: SensorFrame) -> int:
     return rows.position(metadata.learned_until_ns // rows.every + metadata.inputs.context + metadata.horizon + 1)
 
 
-def expected_share(champion: ForecastBundle) -> float:
+def expected_recall(champion: ForecastBundle) -> float:
     """The share of events that its threshold caught on validation, or 1 if its bundle does not say."""
     curve = champion.metadata.trade_off
-    return curve.caught[position_of(curve, champion.metadata.threshold)] / curve.events if curve else 1
+    return curve.caught[threshold_index(curve, champion.metadata.threshold)] / curve.events if curve else 1
 
 
 def with_budget(

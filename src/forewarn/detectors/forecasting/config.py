@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from forewarn.config import Machine, ModelSpec
 from forewarn.config.candidates import CustomCandidate, candidate_reader, custom_candidates
 from forewarn.config.detectors import Detector
-from forewarn.config.values import ConfigModel, ListOrOne, Span, code_key
+from forewarn.config.values import ConfigSection, ListOrOne, Span, code_key
 from forewarn_edge.forecasting.trade_off import WarningBudget
 
 MAX_HORIZON = 10_000
@@ -20,7 +20,7 @@ BUILT_IN = (THRESHOLD, "aldnet", "trees", "aldnet_windows", "lstm", "lstm_paper"
 Candidates = Annotated[list[str | CustomCandidate], candidate_reader(BUILT_IN), Field(min_length=1)]
 
 
-class Correlation(ConfigModel):
+class Correlation(ConfigSection):
     """The filter that drops a sensor which follows another."""
 
     threshold: float = Field(0.95, gt=0, le=1)

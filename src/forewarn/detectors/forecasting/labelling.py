@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forewarn.config import code_key
 from forewarn.data.machine_data import MachineData
-from forewarn.data.readings import LOG, verdicts_on
+from forewarn.data.readings import LOG, verdict_column
 from forewarn.data.store.resampling import changes
 from forewarn.detectors.forecasting.config import BlowOff, FaultCodes, ForecastSpec
 from forewarn.labels import Intervals, blow_off, fault_codes, intervals_of
@@ -19,7 +19,7 @@ def label_rows(model: ForecastSpec, machine_data: MachineData) -> LabelledData:
     return apply_maintenance_log(
         _by_rule(model, machine_data),
         machine_data.logged(OUT_OF_SERVICE),
-        machine_data.logged(EXCUSED, verdicts_on(model.name)),
+        machine_data.logged(EXCUSED, verdict_column(model.name)),
     )
 
 

@@ -12,7 +12,7 @@ from forewarn.detectors.forecasting.trainer import ForecastTrainer
 from forewarn.evaluation.baselines import persistence_baseline
 from forewarn.evaluation.forecasts import by_step_ahead, error_by_uncertainty
 from forewarn.evaluation.ranking import precision_recall
-from forewarn.evaluation.threshold import position_of
+from forewarn.evaluation.threshold import threshold_index
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.reporting import model_charts
 from forewarn.reporting.model_card import ModelCard, Table, Timeline, render_model_card
@@ -51,7 +51,7 @@ def draft(
         ]
         model_card.timeline = _timeline(trainer, trained)
         curves = {each.name: each.trade_off for each in [trainer.threshold_baseline, *candidates]}
-        chosen = position_of(trained.trade_off, metadata.threshold)
+        chosen = threshold_index(trained.trade_off, metadata.threshold)
         plots |= {
             "trade_off": (model_charts.trade_off, curves, trained.name, chosen, model.detector.budget.per_day),
             "uncertainty": (model_charts.uncertainty, error_by_uncertainty(trainer.test, trained.scores)),
@@ -123,7 +123,7 @@ def _candidates(candidates: list[ForecastResult]) -> Table:
 def _trade_off(trained: ForecastResult) -> Table:
     """The chosen threshold, and the loosest that would keep to each of some round budgets."""
     curve = trained.trade_off
-    chosen = position_of(curve, trained.bundle.metadata.threshold)
+    chosen = threshold_index(curve, trained.bundle.metadata.threshold)
     per_day = np.array(curve.false_warnings) / curve.running_days
     at_most = np.maximum.accumulate(per_day[::-1])[::-1]
     places = {chosen, *(int(np.argmax(at_most <= budget)) for budget in _ROUND_BUDGETS)}

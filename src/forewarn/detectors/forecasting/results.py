@@ -9,7 +9,7 @@ import numpy as np
 from forewarn.evaluation.forecasts import forecast_metrics, ranking_score
 from forewarn.evaluation.metrics import ForecastMetrics
 from forewarn.evaluation.split import Split
-from forewarn.evaluation.threshold import choose_threshold, net_caught, position_of, tighten_to_budget
+from forewarn.evaluation.threshold import choose_threshold, net_caught, threshold_index, tighten_to_budget
 from forewarn.evaluation.trade_off import trade_off
 from forewarn.export.bundle import with_metadata, with_self_test
 from forewarn.labels.dataset import LabelledData
@@ -114,7 +114,7 @@ class Exporter:
         scores = replace(scores, warning=warn(test.rows, scores.probability, threshold, test.horizon))
         bundle = with_metadata(bundle, threshold=threshold, budget=self.budget, trade_off=curve)
         last = rows[: np.flatnonzero(self.labelled.running)[-1] + 1][-SELF_TEST_ROWS:]
-        net = net_caught(curve, self.budget)[position_of(curve, chosen)]
+        net = net_caught(curve, self.budget)[threshold_index(curve, chosen)]
         return ForecastResult(
             name=bundle.metadata.candidate,
             bundle=with_self_test(bundle, last.steps, {sensor: last.sensors[sensor] for sensor in bundle.sensors}),

@@ -8,7 +8,7 @@ import numpy as np
 
 from forewarn.config.candidates import CandidateError
 from forewarn.data.machine_data import MachineData
-from forewarn.detectors.forecasting.champion import expected_share, first_unseen_row, load_forecaster, why_obsolete
+from forewarn.detectors.forecasting.champion import expected_recall, first_unseen_row, load_forecaster, why_obsolete
 from forewarn.detectors.forecasting.config import BLEND, THRESHOLD, ForecastSpec
 from forewarn.detectors.forecasting.labelling import label_rows
 from forewarn.detectors.forecasting.monitoring import add_last_day_metrics, air_blown_off, recent_warnings
@@ -19,7 +19,7 @@ from forewarn.evaluation import gate
 from forewarn.evaluation.baselines import PERSISTENCE, persistence_baseline
 from forewarn.evaluation.decision import BROKEN_CANDIDATES, LOST_SKILL, GateResult
 from forewarn.evaluation.forecasts import forecast_metrics
-from forewarn.evaluation.leakage import leaking_sensor
+from forewarn.evaluation.leakage import sensor_revealing_label
 from forewarn.evaluation.metrics import ForecastMetrics
 from forewarn.evaluation.skill import Skill, is_useful, skill_of
 from forewarn.evaluation.split import Split, split_by_time
@@ -131,7 +131,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
             try_custom(candidate, len(window_features(sensors, self.model.horizon).names), classes=2)
 
     def doubt_about_data(self) -> str | None:
-        if sensor := leaking_sensor(self.labelled, self.selection.kept):
+        if sensor := sensor_revealing_label(self.labelled, self.selection.kept):
             return (
                 f"`{sensor}` alone gives the answer away, so it was probably written after the fact. "
                 "Add it to `ignore`. If it really is known beforehand, run `forewarn promote`."
@@ -222,7 +222,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
             *scores,
             self.model.detector.budget,
             is_eligible=is_eligible,
-            champion_share=expected_share(champion),
+            champion_share=expected_recall(champion),
         )
         simple = self.threshold_baseline.scores[shared.start - test.start :]
         gate_result.metrics[PERSISTENCE] = persistence_baseline(labelled)

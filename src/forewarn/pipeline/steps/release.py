@@ -13,7 +13,7 @@ from forewarn.release.publisher import Publisher
 from forewarn.reporting.devices import fleet_of
 from forewarn.results import Problem, RunState
 from forewarn.stores import bundle_of, history_of, publisher_of, registry_of
-from forewarn_edge.manifest import Released
+from forewarn_edge.manifest import ReleasedModel
 
 
 def run(plant: Plant, night: RunState, _: str) -> RunState:
@@ -56,7 +56,7 @@ def release(plant: Plant, set_aliases: bool = True, new_key: bool = False) -> Ru
         return RunState(release=manifest.number if manifest else None, problems=problems)
 
 
-def _is_whole(released: Released, history: DecisionLog, publisher: Publisher) -> bool:
+def _is_whole(released: ReleasedModel, history: DecisionLog, publisher: Publisher) -> bool:
     """Whether a released model is the champion, and the channel still has its bundle."""
     is_champion = released.version == history.champion and history.sha256_of(released.version) in (
         None,

@@ -14,7 +14,7 @@ from forewarn.evaluation.decision import GateResult, TrainingContext
 from forewarn.export.bundle import input_schema_of
 from forewarn.hashing import short_hash
 from forewarn.pipeline.recipe import Recipe
-from forewarn.pipeline.revision import revise_champion
+from forewarn.pipeline.revision import retune_champion
 from forewarn.pipeline.steps.snapshot import tonights_snapshot
 from forewarn.plant import Plant
 from forewarn.registry.mlflow_registry import Registry
@@ -56,7 +56,7 @@ def retrain(
     champion = revision = revised = challenger = None
     if context.champion:
         champion = open_registry().bundle(model.name, context.champion)
-        revision, revised = revise_champion(kind, champion, context, open_registry())
+        revision, revised = retune_champion(kind, champion, context, open_registry())
     if trainer.labels_hash and trainer.labels_hash == context.labels_hash:
         gate_result = GateResult(decision="unchanged", reason="No labelled data is new since it was last trained.")
     elif refusal := trainer.check_trainable():

@@ -7,7 +7,7 @@ from shlex import quote
 
 from forewarn import CONFIG
 from forewarn.data.store import dvc_repository
-from forewarn.data.store.remote import mend_listing, push_missing
+from forewarn.data.store.remote import mend_snapshot_listing, push_missing
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.errors import ForewarnError
 from forewarn.pipeline.steps.gate import training_context
@@ -44,7 +44,7 @@ def take_snapshot(plant: Plant) -> str:
                 shutil.rmtree(path)  # it is built again from the archive if the machine comes back
         last = dvc_repository.newest_snapshot(plant.repository)
         if last:
-            mend_listing(plant.repository, plant.remote, last)
+            mend_snapshot_listing(plant.repository, plant.remote, last)
         current = last if last and Snapshot(plant.remote, last).matches(folder) else None
         snapshot = dvc_repository.take_snapshot(plant.repository, (plant.root / CONFIG).read_bytes(), current)
         for name in push_missing(plant.repository, plant.remote, snapshot):

@@ -9,7 +9,7 @@ import xgboost
 from forewarn.evaluation.events import count_events
 from forewarn.evaluation.skill import p_value
 from forewarn.evaluation.split import Fold, folds_of
-from forewarn.evaluation.threshold import choose_threshold, position_of
+from forewarn.evaluation.threshold import choose_threshold, threshold_index
 from forewarn.evaluation.trade_off import trade_off
 from forewarn.features.windows import window_features
 from forewarn.labels.dataset import LabelledData
@@ -106,7 +106,7 @@ class Trial:
         first = folds[0].block.start
         labelled = labelled[first:]
         curve = self._trade_off(labelled, scores, np.isin(positions[first:], self.background.positions))
-        place = position_of(curve, choose_threshold(curve, self.budget))
+        place = threshold_index(curve, choose_threshold(curve, self.budget))
         counts = count_events(labelled, warn(labelled.rows, scores, curve.thresholds[place], labelled.horizon))
         return TrialResult(
             events=len(counts.caught),
