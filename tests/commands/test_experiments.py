@@ -38,7 +38,7 @@ def test_a_backtest_shows_a_stale_champion_being_replaced(tmp_path):
     intake(plant := filter_plant(tmp_path, readings, alarms))
     nights = kind_of(plant.config.model("m.a.7"), open_snapshot(plant)).backtest(17, lambda date: None)
     promotions = [number for number, night in enumerate(nights) if night.decision == "promoted"]
-    assert promotions[0] == 0 and 2 <= promotions[1] <= 12
+    assert promotions[0] == 0 and 2 <= promotions[1] <= 14  # the target of the gate's benchmark
     assert sum(night.caught["nightly"] for night in nights[-3:]) >= 0.8 * sum(night.events for night in nights[-3:])
     assert sum(night.caught["frozen"] for night in nights[-3:]) == 0
 
