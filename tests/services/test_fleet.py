@@ -119,7 +119,7 @@ def test_the_trainers_shared_no_disk_and_no_password_with_the_plant(stack, night
 
 def test_the_champion_is_on_the_mlflow_server_and_the_plant_page_and_can_be_reproduced(stack, airflow, night):
     model = json.loads(stack["worker"].run("forewarn", "models", "--json"))[MODEL]
-    assert [version["candidate"] for version in model["versions"]] == ["aldnet", "trees"]
+    assert [version["candidate"] for version in model["versions"]] == ["aldnet", "trees", "threshold"]
     assert f"Version {model['champion']} is the champion." in airflow(f"forewarn/models/{MODEL}").text
     assert "The metrics match." in stack["worker"].run("forewarn", "reproduce", MODEL)
     again = json.loads(stack["worker"].run("forewarn", "run", "--json"))
