@@ -6,6 +6,7 @@ the nine states are the cylinder paper's; the physics and the noise are assumpti
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -31,12 +32,34 @@ _AREAS = np.array([0.804, 0.691])[:, None, None]
 """Litres per metre of the cap side and the rod side, for a bore of 32 mm."""
 
 
+@dataclass(frozen=True)
+class Rig:
+    """The rig's condition, apart from leaks in its cylinders. The defaults are those of a sound rig."""
+
+    supply: float = _SUPPLY
+    supply_scatter: float = 0.015
+    """Its standard deviation from cycle to cycle, in bar. A leak's L/min hold at the default supply."""
+    friction: float = 25
+    drag: float = 60
+    """Of each piston: in newtons, and in newtons per metre a second. Dry seals raise both."""
+    inlet: float = 0.55
+    exhaust: float = 0.36
+    regulator: float = 7
+    """Conductances, in litres a second per bar. A kinked hose, a clogged silencer and a dirty filter lower them."""
+    line_leak: float = 0
+    """A hole in the supply line, between the meter and the valves, in L/min."""
+
+
+SOUND_RIG = Rig()
+
+
 def cylinders(
     experiment: Literal[1, 2],
     cycles: int,
     seed: int = 0,
     start: str = "2026-04-01 08:00",
     states: Mapping[str, tuple[float, float]] = STATES,
+    rig: Rig = SOUND_RIG,
 ) -> pd.DataFrame:
     """A recording of so many cycles in each state in turn: `timestamp, flow, pressure, leak, cycle`.
 
@@ -44,7 +67,7 @@ def cylinders(
     """
     random = np.random.default_rng(seed)
     leaks = np.repeat(np.array(list(states.values()), float), cycles, axis=0).T
-    flow, pressure = _physics(experiment, leaks, random)
+    flow, pressure = _physics(experiment, leaks, rig, random)
     count = leaks.shape[1]
     waits = np.where(random.random(count) < 0.02, random.integers(200, 900, count), random.integers(0, 9, count))
     cycle = np.repeat(np.arange(count), SAMPLES + waits)
@@ -63,27 +86,28 @@ def cylinders(
     )
 
 
-def _physics(experiment: int, leaks: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+def _physics(experiment: int, leaks: Floats, rig: Rig, random: np.random.Generator) -> tuple[Floats, Floats]:
     """All cycles side by side. Arrays are chambers by cylinders by cycles."""
     strokes, period, delay = _EXPERIMENTS[experiment]
     stroke, count, dt = np.array(strokes)[:, None], leaks.shape[1], 0.01 / _SUBSTEPS
-    supply = random.normal(_SUPPLY + random.normal(0, 0.005), 0.015, count)
-    friction, drag = (usual * random.normal(1, 0.03, (2, count)) for usual in (25, 60))
+    supply = random.normal(rig.supply + random.normal(0, 0.005), rig.supply_scatter, count)
+    friction, drag = (usual * random.normal(1, 0.03, (2, count)) for usual in (rig.friction, rig.drag))
     position, line = np.zeros((2, count)), np.array(supply)
-    air = _volumes(position, stroke) * np.array([_AIR, _SUPPLY])[:, None, None]
+    air = _volumes(position, stroke) * np.array([_AIR, rig.supply])[:, None, None]
     flows, lines = np.empty((2, _SETTLING + SAMPLES, count))
     for step in range((_SETTLING + SAMPLES) * _SUBSTEPS):
         time = step * dt - _SETTLING / 100 - np.array([[0], [delay]])
         out = (time >= 0) & (time % period < period / 2) & (time < 4 - delay)
         fed = np.array([out, ~out])
         pressure = air / _volumes(position, stroke)
-        through = np.where(fed, _nozzle(0.55, line, pressure), -_nozzle(0.36, pressure, _AIR))
+        through = np.where(fed, _nozzle(rig.inlet, line, pressure), -_nozzle(rig.exhaust, pressure, _AIR))
         air += through * dt
         air[1] -= _nozzle(leaks / 60 / _SUPPLY, pressure[1], _AIR) * dt
         force = 100 * (_AREAS[0] * (pressure[0] - _AIR) - _AREAS[1] * (pressure[1] - _AIR))
         position = np.clip(position + (force - np.clip(force, -friction, friction)) / drag * dt, 0, stroke)
-        delivered = (supply - line) * 7  # the regulator droops as it delivers
-        line += (delivered - (through * fed).sum(axis=(0, 1))) / 0.25 * dt
+        delivered = (supply - line) * rig.regulator  # the regulator droops as it delivers
+        drawn = (through * fed).sum(axis=(0, 1)) + rig.line_leak / 60 * line / _SUPPLY
+        line += (delivered - drawn) / 0.25 * dt
         flows[step // _SUBSTEPS], lines[step // _SUBSTEPS] = delivered, line
     return flows[_SETTLING:], lines[_SETTLING:]
 
