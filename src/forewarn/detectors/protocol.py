@@ -11,9 +11,11 @@ import pyarrow as pa
 from forewarn.config import Detector, ModelSpec
 from forewarn.data.machine_data import MachineData
 from forewarn.data.store.snapshot import Snapshot
+from forewarn.detectors.default_evidence import evidence_from_scores
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.errors import UsageError
 from forewarn.evaluation.decision import GateResult, ReplayedNight
+from forewarn.evaluation.evidence import Evidence
 from forewarn.export.bundle import input_schema_of, with_input_schema
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.reporting.model_card import Table
@@ -71,7 +73,7 @@ class Trainer(Protocol[CandidateT]):
         """What the registry keeps of a candidate: its bundle, metrics and model card."""
 
     def add_notes(self, gate_result: GateResult, champion: bytes | None, /) -> None:
-        """Add notes and alerts on the machine's last day. By default there are none."""
+        """Add notes, alerts and `last_day_figures` on the machine's last day. By default there are none."""
         return
 
 
@@ -116,6 +118,28 @@ class DetectorKind(ABC, Generic[SpecT]):
     @abstractmethod
     def score(self, bundle: Any, data: MachineData, since: int, explain: bool) -> pa.Table:
         """A bundle's scores from the time `since`, in nanoseconds. With `explain`, warnings name their sensors."""
+
+    def evidence(self, bundle: Any, data: MachineData, since: int) -> Evidence:
+        """A bundle's scores from the time `since` beside the real events, for the plant page.
+
+        By default it is made from `score`, `labels`, the machine's logs and any `threshold` in the bundle's metadata.
+        To add to that: `replace(super().evidence(bundle, data, since), expected={"oil": ...})`.
+        """
+        scores, threshold = self.score(bundle, data, since, False), getattr(bundle.metadata, "threshold", None)
+        return evidence_from_scores(scores, self.labels(data), data, threshold, self.margin(bundle) * data.rows.every)
+
+    def driving_sensors(self, bundle: Any, data: MachineData, time: int) -> list[str]:
+        """The sensors behind the score at one of `evidence`'s times, strongest first. Empty if the kind cannot tell.
+
+        By default they are from the column `sensors` that `score` adds with `explain`, joined there by "; ".
+        """
+        scores = self.score(bundle, data, time, True)
+        named = scores["sensors"][:1].drop_null().to_pylist() if "sensors" in scores.column_names else []
+        return [sensor for text in named for sensor in text.split("; ") if sensor in data.rows.sensors]
+
+    def margin(self, bundle: Any) -> int:
+        """The steps that `data` must hold before and after a period, for the `evidence` on it to be right."""
+        return 1440
 
     def revise(self, champion: bytes, trained_with: Detector | None) -> RevisedBundle | None:
         """The champion with today's settings, or None if it has them or cannot take them.

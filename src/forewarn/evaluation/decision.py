@@ -38,6 +38,8 @@ class GateResult(StoredRecord):
     """The alerts that stay from night to night, until a night has the evidence to close them. Empty text if it has."""
     notes: list[str] = []
     last_day: LastDayMetrics | None = Field(default=None, alias="live")
+    last_day_figures: dict[str, float] = {}
+    """The champion's last day in any kind's own terms, such as `hours in warning`. The page charts each by night."""
     warnings: list[WarningEpisode] = []
     challenger: int | None = None
     bundle_sha256: str = ""

@@ -10,12 +10,15 @@ from forewarn.data.machine_data import MachineData
 from forewarn.data.output import timed_table
 from forewarn.detectors.cycles.config import CycleLeak
 from forewarn.detectors.cycles.dataset import classes_of, cycle_counts, cycle_features, cycle_rows
+from forewarn.detectors.cycles.evidence import MARGIN_CYCLES, cycle_evidence
+from forewarn.detectors.default_evidence import logged_events
 from forewarn.detectors.protocol import DetectorKind
 from forewarn.detectors.time_budget import TimeBudget
+from forewarn.evaluation.evidence import Evidence
 from forewarn.labels.cycle_classes import UNLABELLED
 from forewarn.reporting.model_card import Table
 from forewarn_edge.cycles.bundle import CycleBundle, count_column
-from forewarn_edge.grid import Floats, SensorFrame, step_of
+from forewarn_edge.grid import FAR_FUTURE, Floats, SensorFrame, step_of
 
 if TYPE_CHECKING:
     from forewarn.detectors.cycles.trainer import CycleTrainer
@@ -52,6 +55,14 @@ class CycleClassification(DetectorKind[ModelSpec[CycleLeak]]):
         predictions = bundle.classify(cycles)
         times = (cycles.first * every).astype("datetime64[ns]")
         return timed_table(times, {"class": predictions.classes, "probability": predictions.probability})
+
+    def evidence(self, bundle: CycleBundle, data: MachineData, since: int) -> Evidence:
+        """All the cycles in `data`, since whether a warning is on depends on those before."""
+        scores, labelled = self.score(bundle, data, -FAR_FUTURE, False), classes_of(self.model, self.snapshot)
+        return cycle_evidence(bundle, scores, labelled, logged_events(data.label_records))
+
+    def margin(self, bundle: CycleBundle) -> int:
+        return MARGIN_CYCLES * bundle.metadata.segmenter.length
 
     def drift_signals(self, since: int) -> SensorFrame:
         """Each cycle's mean, peak and swing."""

@@ -10,10 +10,13 @@ from forewarn.config import Detector
 from forewarn.data.machine_data import MachineData, load_training_period
 from forewarn.data.output import timed_table
 from forewarn.detectors.forecasting.config import Forecaster, ForecastSpec
+from forewarn.detectors.forecasting.evidence import forecast_evidence
 from forewarn.detectors.forecasting.labelling import label_rows
 from forewarn.detectors.protocol import DetectorKind, RevisedBundle
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.evaluation.decision import ReplayedNight
+from forewarn.evaluation.events import FALSE_AFTER
+from forewarn.evaluation.evidence import Evidence
 from forewarn.reporting.model_card import Table
 from forewarn_edge.forecasting.attribution import top_sensors
 from forewarn_edge.forecasting.bundle import ForecastBundle
@@ -49,6 +52,15 @@ class Forecasting(DetectorKind[ForecastSpec]):
             for start in np.flatnonzero(np.diff(warning, prepend=0) > 0).tolist():
                 columns["sensors"][start] = "; ".join(top_sensors(bundle, rows, first + start))
         return timed_table(rows[first:].times, columns).filter(~np.isnan(scores.probability))
+
+    def evidence(self, bundle: ForecastBundle, data: MachineData, since: int) -> Evidence:
+        return forecast_evidence(self.model, bundle, data, since)
+
+    def driving_sensors(self, bundle: ForecastBundle, data: MachineData, time: int) -> list[str]:
+        return top_sensors(bundle, data.rows, data.rows.position(step_of(time, data.rows.every)))
+
+    def margin(self, bundle: ForecastBundle) -> int:
+        return bundle.context + (FALSE_AFTER + 1) * self.model.horizon + self.model.merge_within
 
     def revise(self, champion: bytes, trained_with: Detector | None) -> RevisedBundle | None:
         """A new budget moves the threshold too."""
