@@ -67,7 +67,7 @@ def night(plant):
 
 def costs_of(table):
     cost = night(plant := plant_of(table))
-    promotion.promote(plant, MODEL, "challenger", "benchmark", "")
+    promotion.promote(plant, MODEL, "challenger", "benchmark", "For the timings.")
     return {
         "a night": cost,
         "`export`": timed(lambda: write_table(export(plant, "compressor"), plant.root / "out.parquet"), 3)[0],

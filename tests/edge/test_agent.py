@@ -35,7 +35,7 @@ DAY = json.loads(simulated(10)[-1440:].to_json(orient="records", date_format="is
 def released(tmp_path_factory):
     plant = compressor_plant(tmp_path_factory.mktemp("plant"), 10, candidates=["aldnet", "trees"], promotion="manual")
     night(plant)
-    promotion.promote(plant, MODEL, "2", "ada", "")
+    promotion.promote(plant, MODEL, "2", "ada", "A trial.")
     return plant
 
 

@@ -24,7 +24,7 @@ def both(tmp_path, broker, agent, monkeypatch):
         machine["source"] = {"url": "data.parquet", **machine.get("source", {})}
         plant = make_plant(tmp_path, {"m": machine})
         assert night(plant)["models"][model]["challenger"]
-        promotion.promote(plant, model, "challenger", "ada", "")
+        promotion.promote(plant, model, "challenger", "ada", "A trial.")
         assert_mlflow_scores_alike(plant, model)
         sent = table[first:] if before is None else pd.concat([before, table[first:]])
         records = json.loads(sent.to_json(orient="records", date_format="iso", date_unit="us", double_precision=15))

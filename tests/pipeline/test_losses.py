@@ -41,7 +41,7 @@ def established(tmp_path_factory):
         plant = make_plant(plant.root, {"c1": compressor_machine(promotion="manual", horizon=horizon)})
         assert night(plant)["models"][MODEL]["challenger"] == version
         if version < 3:
-            promotion.promote(plant, MODEL, "challenger", "ada", "")
+            promotion.promote(plant, MODEL, "challenger", "ada", "A trial.")
     return plant
 
 
@@ -115,7 +115,7 @@ def test_a_champion_that_is_lost_everywhere_leaves_the_release_with_a_message(pl
     summary = next_night(plant)
     assert "It is not in the releases either" in summary["problems"][0] and "not in the releases" in last_mail(plant)
     assert (device(), summary["models"][MODEL]["challenger"]) == ({}, 4)
-    promotion.promote(plant, MODEL, "challenger", "ada", "")
+    promotion.promote(plant, MODEL, "challenger", "ada", "A trial.")
     assert list(device()) == [MODEL]
 
 
@@ -172,7 +172,7 @@ def test_only_the_bundle_that_was_judged_is_signed(plant):
     registry = registry_of(plant)
     registry._database.model_folder(MODEL, 3).joinpath("model.onnx").write_bytes(registry.bundle(MODEL, 1))
     with pytest.raises(ForewarnError, match="not the bundle that the gate judged"):
-        promotion.promote(plant, MODEL, "challenger", "ada", "")
+        promotion.promote(plant, MODEL, "challenger", "ada", "A trial.")
     assert history_of(plant, MODEL).champion == 2
 
 
@@ -223,7 +223,7 @@ def test_a_kill_during_the_release_leaves_devices_with_the_old_or_the_new(plant,
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", dying)
         patch.setattr(promotion, "commit", lambda *_: None)
-        promotion.promote(plant, MODEL, "challenger", "ada", "")
+        promotion.promote(plant, MODEL, "challenger", "ada", "A trial.")
     assert device() == old
     assert night(plant)["problems"] == [] and device() == new and channel_of(plant).latest().number == 3
     assert_all_agree(plant)

@@ -109,7 +109,7 @@ def test_the_next_night_and_release_go_through_to_a_device_of_either_release(pla
     assert [machine["problems"] for machine in summary["machines"].values()] == [[]] * 3
     assert summary["machines"]["c1"]["new_rows"] == 1440 and len(export(plant, "c1", snapshot)) == rows
     assert history_of(plant, MODELS[0]).is_rolled_back and summary["models"][MODELS[0]]["decision"] != "promoted"
-    version = promotion.promote(plant, MODELS[0], "challenger", "ada", "").champion
+    version = promotion.promote(plant, MODELS[0], "challenger", "ada", "A trial.").champion
     assert channel_of(plant).latest().number > number and list(channel_of(plant).latest().models) == MODELS
     for environment in (old_code, None):
         assert {event["version"] for event in replay(plant, environment)} == {version}

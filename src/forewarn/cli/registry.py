@@ -68,7 +68,7 @@ def promote(
     model: Model,
     number: Annotated[str | None, typer.Argument(metavar="[V]", help="The same as --version.")] = None,
     version: Annotated[str, typer.Option(metavar="V", help="A number or an alias.")] = "challenger",
-    reason: Reason = "Promoted by hand.",
+    reason: Annotated[str, typer.Option(help="Why, for the history. Overruling the gate needs one.")] = "",
     plant: PlantFolder = HERE,
 ) -> None:
     """Make a version the champion, and release it."""

@@ -32,15 +32,14 @@ def version_of(plant: Plant, model: str, version: str) -> int:
 def promote(plant: Plant, model: str, version: str, actor: str, reason: str, seen: str | None = None) -> LogEntry:
     """Make a version the champion, and release it.
 
-    A form gives `seen`, the history's `state` when it was shown. It is refused if the state has changed since, or if
-    it overrules the gate or a person without a reason.
+    Overruling the gate needs a reason. A form gives `seen`, the history's `state` when it was shown, and is refused if
+    that has changed since. From a form, overruling a person needs a reason too.
     """
     with plant.lock("history"):
         check_registry(plant, [])
         history, number = _history(plant, model, seen), version_of(plant, model, version)
-        if seen is not None and not reason.strip() and (objection := history.objection_to(number)):
-            outcome = objection.outcome.replace("_", " ")
-            raise UsageError(f"Version {number} of {model} ended as `{outcome}`. Say why it should run all the same.")
+        if not reason.strip():
+            _refuse_to_overrule(plant, history, number, is_form=seen is not None)
         return _decide(plant, history, "promote", number, actor, reason.strip() or "Promoted by hand.")
 
 
@@ -75,6 +74,23 @@ def withdraw(plant: Plant, model: str, actor: str, reason: str, seen: str | None
             plant.config.model(model)
             raise UsageError(f"{model} has no champion to withdraw.")
         return _decide(plant, history, "withdraw", None, actor, reason)
+
+
+def _refuse_to_overrule(plant: Plant, history: DecisionLog, number: int, is_form: bool) -> None:
+    """Raise UsageError if a version may only be released with a reason."""
+    model, objection = history.model, history.objection_to(number)
+    how = "Say why it should run all the same." if is_form else "To release it all the same, say why with `--reason`."
+    if objection and is_form:
+        raise UsageError(f"Version {number} of {model} ended as `{objection.outcome}`. {how}")
+    if not objection and any(entry.gate_result.challenger == number for entry in history.entries):
+        return
+    inputs_hash = None if objection else registry_of(plant).version(model, number).tags.get("fingerprint")
+    if refusal := history.refusal_of(number, inputs_hash):
+        judged = refusal.gate_result.challenger
+        subject = f"version {judged} of {model}" + (
+            "" if judged == number else f", the best of version {number}'s night"
+        )
+        raise UsageError(f"The gate refused {subject} (`{refusal.outcome}`). {refusal.gate_result.reason} {how}")
 
 
 def _history(plant: Plant, model: str, seen: str | None) -> DecisionLog:

@@ -18,6 +18,7 @@ from forewarn_edge.files import write_atomically
 
 NIGHT = "the nightly gate"
 Action = Literal["night", "promote", "rollback", "withdraw", "restore"]
+_ACCEPTED = ("promoted", "awaiting_approval")
 
 
 class LogEntry(VersionedDocument):
@@ -122,7 +123,22 @@ class DecisionLog:
             if entry.action in ("rollback", "withdraw") and result.against == version:
                 return entry
             if result.challenger == version and result.decision != "unchanged":
-                return None if result.decision in ("promoted", "awaiting_approval") else entry
+                return None if result.decision in _ACCEPTED else entry
+        return None
+
+    def refusal_of(self, version: int, inputs_hash: str | None = None) -> LogEntry | None:
+        """The entry in which the gate refused a version, if it did.
+
+        The gate judges only a night's best candidate. With a version's `inputs_hash`, that refusal counts for it too.
+        """
+        for entry in reversed(self.entries):
+            result = entry.gate_result
+            if (
+                entry.action == "night"
+                and result.challenger
+                and (result.challenger == version or result.inputs_hash == inputs_hash)
+            ):
+                return None if result.decision in _ACCEPTED else entry
         return None
 
     @property

@@ -134,7 +134,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
         if sensor := sensor_revealing_label(self.labelled, self.selection.kept):
             return (
                 f"`{sensor}` alone gives the answer away, so it was probably written after the fact. "
-                "Add it to `ignore`. If it really is known beforehand, run `forewarn promote`."
+                "Add it to `ignore`. If it really is known beforehand, run `forewarn promote` with `--reason`."
             )
         return None
 
