@@ -67,13 +67,15 @@ def up(
 ) -> None:
     """Start the scheduler, Airflow's UI and MLflow's, on loopback, until Ctrl-C."""
     from forewarn.airflow.servers import Servers
+    from forewarn.registry.links import models_link
 
     opened = open_plant(plant)
     with Servers(opened, port, mlflow_port) as servers:
         with progress() as show:
             show("start", "Airflow and MLflow")
             servers.start()
-        say(f"Airflow  {servers.airflow}  (the plant page is Forewarn in its menu)\nMLflow   {servers.mlflow}")
+        say(f"Airflow  {servers.airflow}  (the plant page is Forewarn in its menu)")
+        say(f"MLflow   {models_link(servers.mlflow)}")
         say(f"Log in as admin, or as viewer. The passwords are in {servers.passwords}")
         say(f'The night runs at "{opened.config.schedule}" ({opened.config.timezone}). Ctrl-C stops everything.')
         servers.wait()

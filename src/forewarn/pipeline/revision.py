@@ -6,6 +6,7 @@ from forewarn.detectors.protocol import DetectorKind
 from forewarn.evaluation.decision import ChampionRevision, TrainingContext
 from forewarn.hashing import short_hash
 from forewarn.pipeline.recipe import Recipe
+from forewarn.pipeline.version_decisions import DECISION_TAGS
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.registry.mlflow_registry import Registry
 from forewarn_edge.manifest import sha256_of
@@ -35,8 +36,10 @@ def retune_champion(
         metrics=registry.metrics(name, number),
         description=f"Version {number} with {changes}. Its metrics and charts are those of version {trained_as}.",
         files=report | Recipe.of(kind.model, context.faulty).files,
+        losses=registry.losses(name, number),
     )
-    lineage = {**original.tags, REVISION_OF: trained_as, "fingerprint": short_hash(onnx)}
+    lineage = {key: value for key, value in original.tags.items() if key not in DECISION_TAGS}
+    lineage |= {REVISION_OF: trained_as, "fingerprint": short_hash(onnx)}
     version = registry.add(name, draft, lineage, after=context.highest_version)
     reason = f"Version {version} is version {number} with {changes}."
     return ChampionRevision(version=version, bundle_sha256=sha256_of(onnx), reason=reason), onnx

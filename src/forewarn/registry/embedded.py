@@ -45,6 +45,12 @@ class Database:
         """The version that each alias of a model points at."""
         return dict(self._select("SELECT alias, version FROM registered_model_aliases WHERE name = ?", model))
 
+    def model_tags(self, model: str) -> dict[str, str] | None:
+        """The tags of a registered model, or None if there is no such model."""
+        if not self._select("SELECT name FROM registered_models WHERE name = ?", model):
+            return None
+        return dict(self._select("SELECT key, value FROM registered_model_tags WHERE name = ?", model))
+
     def numbers(self, model: str) -> set[int]:
         """The numbers of a model's versions."""
         query = "SELECT version FROM model_versions WHERE name = ? AND current_stage != 'Deleted_Internal'"

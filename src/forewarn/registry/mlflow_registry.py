@@ -1,34 +1,26 @@
 """Model versions in MLflow: a run and a version for every candidate of every night."""
 
-import os
-import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from forewarn.errors import ForewarnError, UsageError
+from forewarn.errors import UsageError
+from forewarn.registry import runs
+from forewarn.registry.client import RegistryUnavailable, connect, set_client_defaults, unless_missing
+from forewarn.registry.description import fitted, has_usage, with_decisions, with_usage
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.registry.embedded import Database, artifact_repository
-from forewarn.registry.model_folder import BUNDLE, save_model
+from forewarn.registry.model_folder import BUNDLE, can_score_tables, save_model
 from forewarn_edge.files import write_atomically
 from forewarn_edge.manifest import sha256_of
 
-_CLIENT_DEFAULTS = {
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_LOGGING_LEVEL": "WARNING",
-    # A pooled connection would keep reading a database file that has since been restored from a backup.
-    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
-    # With MLflow's own settings, each call to a server that is down waits for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
-}
-
-
-class RegistryUnavailable(ForewarnError):
-    """The registry cannot be reached, or refuses the login."""
+__all__ = ["MissingVersion", "Registry", "RegistryUnavailable"]
+_MODEL_DESCRIPTION = (
+    "Retrained every night by Forewarn. Devices run the version with the alias `champion`. "
+    "Moving that alias releases nothing: use the plant page, or `forewarn promote`."
+)
 
 
 class MissingVersion(UsageError):
@@ -39,8 +31,7 @@ class Registry:
     """An MLflow server, or else SQLite and a folder."""
 
     def __init__(self, folder: Path, url: str | None = None) -> None:
-        for name, value in _CLIENT_DEFAULTS.items():
-            os.environ.setdefault(name, value)
+        set_client_defaults()
         self._database = None if url else Database(folder)
         self.url = self._database.url if self._database else url or ""
 
@@ -60,23 +51,44 @@ class Registry:
             for name, content in draft.files.items():
                 write_atomically(folder / name, content)
 
-        return self._create(model, tags, draft.metrics, draft.parameters, draft.description, write_artifacts, after)
+        return self._create(model, draft, tags, write_artifacts, after)
 
     def copy_from(self, other: "Registry", version: Any) -> int:
         """Register a version of another registry, under its own number if that is still free."""
-        run = other.client.get_run(version.run_id).data
+        run = other.client.get_run(version.run_id)
+        draft = ModelVersionDraft(
+            candidate=version.tags.get("candidate", ""),
+            onnx=b"",  # it is among the artifacts
+            parameters=run.data.params,
+            metrics=runs.final_metrics(run),
+            description=version.description or "",
+            losses=runs.loss_curves(other.client, run),
+        )
 
         def write_artifacts(folder: Path) -> None:
             other._artifacts_of(version).download_artifacts("", str(folder))
 
-        after = int(version.version) - 1
-        return self._create(
-            version.name, version.tags, run.metrics, run.params, version.description, write_artifacts, after
-        )
+        return self._create(version.name, draft, version.tags, write_artifacts, after=int(version.version) - 1)
+
+    def annotate(self, model: str, number: int, tags: Mapping[str, str], decisions: str) -> None:
+        """Show decisions on a version, if it is still there: as tags on it and its run, and atop its description."""
+        client = self.client
+        if version := unless_missing(lambda: client.get_model_version(model, str(number))):
+            client.update_model_version(model, version.version, with_decisions(version.description or "", decisions))
+            for key, value in tags.items() - version.tags.items():
+                client.set_model_version_tag(model, version.version, key, value)
+            runs.tag_run(client, unless_missing(lambda: client.get_run(version.run_id)), tags)
+
+    def model_tags(self, model: str) -> dict[str, str] | None:
+        """The tags of a registered model, or None if there is no such model."""
+        if self._database:
+            return self._database.model_tags(model)
+        registered = unless_missing(lambda: self.client.get_registered_model(model))
+        return dict(registered.tags) if registered else None
 
     def version(self, model: str, number: int) -> Any:
         """MLflow's record of a version. Raises MissingVersion."""
-        if version := _unless_missing(lambda: self.client.get_model_version(model, str(number))):
+        if version := unless_missing(lambda: self.client.get_model_version(model, str(number))):
             return version
         raise MissingVersion(f"The registry has no version {number} of {model}.")
 
@@ -95,8 +107,8 @@ class Registry:
         from mlflow.entities import ViewType
 
         experiment = self.client.get_experiment_by_name(model)
-        runs = self.client.search_runs([experiment.experiment_id], "", ViewType.ALL, 50_000) if experiment else []
-        metrics = {run.info.run_id: run.data.metrics for run in runs}
+        found = self.client.search_runs([experiment.experiment_id], "", ViewType.ALL, 50_000) if experiment else []
+        metrics = {run.info.run_id: runs.final_metrics(run) for run in found}
         versions = sorted(self.versions(model), key=lambda version: int(version.version))
         return [
             {"version": int(each.version), **each.tags, "metrics": metrics.get(each.run_id, {})} for each in versions
@@ -104,7 +116,11 @@ class Registry:
 
     def metrics(self, model: str, number: int) -> dict[str, float]:
         """The metrics of a version."""
-        return self.client.get_run(self.version(model, number).run_id).data.metrics
+        return runs.final_metrics(self.client.get_run(self.version(model, number).run_id))
+
+    def losses(self, model: str, number: int) -> dict[str, list[float]]:
+        """The loss curves of a version, by name."""
+        return runs.loss_curves(self.client, self.client.get_run(self.version(model, number).run_id))
 
     def bundle(self, model: str, number: int) -> bytes:
         """The ONNX file of a version. Raises MissingVersion."""
@@ -140,26 +156,29 @@ class Registry:
         """Delete a version, with its run and its artifacts."""
         self.client.delete_model_version(version.name, version.version)
         self._artifacts_of(version).delete_artifacts()
-        _unless_missing(lambda: self.client.delete_run(version.run_id))
+        unless_missing(lambda: self.client.delete_run(version.run_id))
 
     def has_model(self, model: str) -> bool:
         """Whether a model is registered, or has an experiment."""
         return bool(
-            _unless_missing(lambda: self.client.get_registered_model(model))
-            or self.client.get_experiment_by_name(model)
+            unless_missing(lambda: self.client.get_registered_model(model)) or self.client.get_experiment_by_name(model)
         )
 
     def rename(self, old: str, new: str) -> None:
         """Give a model, with its versions and its experiment, a new name. Nothing happens if there is no such model."""
-        _unless_missing(lambda: self.client.rename_registered_model(old, new))
+        unless_missing(lambda: self.client.rename_registered_model(old, new))
         if self.client.get_experiment_by_name(old):
             self.client.rename_experiment(self._experiment(old), new)
+        for version in self.versions(new):
+            if has_usage(version.description or ""):
+                description = with_usage(version.description, new, int(version.version), version.tags)
+                self.client.update_model_version(new, version.version, description)
 
     def aliases(self, model: str) -> dict[str, int]:
         """The version that each alias of a model points at."""
         if self._database:
             return self._database.aliases(model)
-        registered = _unless_missing(lambda: self.client.get_registered_model(model))
+        registered = unless_missing(lambda: self.client.get_registered_model(model))
         return {alias: int(number) for alias, number in registered.aliases.items()} if registered else {}
 
     def set_alias(self, model: str, alias: str, number: int | None) -> None:
@@ -177,53 +196,37 @@ class Registry:
     @cached_property
     def client(self) -> Any:
         """MLflow's client, once the registry has answered it."""
-        import mlflow
-        from mlflow.exceptions import MlflowException
-
-        client = mlflow.MlflowClient(self.url, self.url)
-        try:
-            if not self._database:
-                client.search_registered_models(max_results=1)
-        except MlflowException as error:
-            cause = "does not answer" if error.__context__ else f"refuses the request ({error.error_code})"
-            raise RegistryUnavailable(
-                f"MLflow at {self.url} {cause}, so nothing can be trained. Check the server, its login, and "
-                "`registry` in the config. Devices keep their models."
-            ) from error
-        return client
+        return connect(self.url, is_server=not self._database)
 
     def _create(
         self,
         model: str,
+        draft: ModelVersionDraft,
         tags: Mapping[str, str],
-        metrics: Mapping[str, float],
-        parameters: Mapping[str, object],
-        description: str,
         write_artifacts: Callable[[Path], None],
         after: int,
     ) -> int:
-        from mlflow.entities import Metric, Param
-
-        client, now = self.client, int(time.time() * 1000)
-        if not _unless_missing(lambda: client.get_registered_model(model)):
-            client.create_registered_model(model)
-        run = client.create_run(self._experiment(model), tags=dict(tags), run_name=tags.get("candidate")).info
-        client.log_batch(
-            run.run_id,
-            [Metric(name, float(value), now, 0) for name, value in metrics.items()],
-            [Param(name, str(value)[:6000]) for name, value in parameters.items()],
-        )
+        client = self.client
+        if not unless_missing(lambda: client.get_registered_model(model)):
+            client.create_registered_model(model, description=_MODEL_DESCRIPTION)
+        run = client.create_run(self._experiment(model), tags=dict(tags), run_name=draft.candidate).info
+        runs.log_training(client, run.run_id, model, draft, tags)
         with TemporaryDirectory() as folder:
             write_artifacts(Path(folder))
             client.log_artifacts(run.run_id, folder)
-        client.set_terminated(run.run_id)
-        source = f"{run.artifact_uri}/model"
+            is_loadable = can_score_tables(Path(folder))
+        source, description = f"{run.artifact_uri}/model", fitted(draft.description)
         # MLflow chooses the numbers, and never gives one out twice. So the only way to skip one is to use it up.
         while True:
-            number = client.create_model_version(model, source, run.run_id, dict(tags), description=description).version
-            if int(number) > after:
-                return int(number)
-            client.delete_model_version(model, number)
+            version = client.create_model_version(model, source, run.run_id, dict(tags), description=description)
+            if (number := int(version.version)) > after:
+                break
+            client.delete_model_version(model, version.version)
+        if is_loadable:
+            client.update_model_version(model, version.version, with_usage(description, model, number, tags))
+        client.update_run(run.run_id, name=runs.run_name(tags, number))
+        client.set_terminated(run.run_id)
+        return number
 
     def _artifacts_of(self, version: Any) -> Any:
         return artifact_repository(version.source.removesuffix("/model"), self.url)
@@ -233,19 +236,7 @@ class Registry:
         experiment = self.client.get_experiment_by_name(model)
         if experiment is None:
             location = (self._database.artifacts / model).as_uri() if self._database else None
-            return self.client.create_experiment(model, location)
+            return self.client.create_experiment(model, location, runs.EXPERIMENT_TAGS)
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
-
-
-def _unless_missing(call: Callable[[], Any]) -> Any:
-    """The result of a call to MLflow, or None if what it asks for does not exist."""
-    from mlflow.exceptions import MlflowException
-
-    try:
-        return call()
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None

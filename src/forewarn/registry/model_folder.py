@@ -37,6 +37,11 @@ def save_model(onnx: bytes, folder: Path) -> None:
     model.save(folder / "MLmodel")
 
 
+def can_score_tables(folder: Path) -> bool:
+    """Whether `save_model` gave the model in a folder its scoring code."""
+    return (folder / "model" / "code").is_dir()
+
+
 @cache
 def _scoring_code() -> tuple[str, dict[str, str]]:
     """The scoring part of the edge package, under a name of its own so that it hides no other copy."""

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
+from forewarn.registry.links import version_link
 from forewarn.times import SECOND, format_duration, to_datetime
 
 _CODE_STYLE = "background:#eef1f4;font:13px Consolas,monospace"
@@ -64,4 +65,5 @@ def _environment() -> Environment:
         percent=lambda share: f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}",
         seconds=lambda seconds: format_duration(int(seconds * SECOND)),
     )
+    environment.globals["version_link"] = version_link
     return environment

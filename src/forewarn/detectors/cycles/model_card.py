@@ -42,6 +42,7 @@ def draft(
         result=str(trained.metrics),
         tables=[_candidates(candidates), _cycles(trainer), _inputs(trainer)],
     )
+    tested, every = trainer.labelled_cycles[0][trainer.split[2]], metadata.input_schema.every
     return ModelVersionDraft(
         trained.name,
         trained.bundle.onnx,
@@ -53,6 +54,8 @@ def draft(
         },
         {"validation_recall": trained.validation_recall, **{f"test_{name}": value for name, value in trained.metrics}},
         *render_model_card(trainer.model, model_card, plots),
+        losses=trained.classifier.encoder.losses if isinstance(trained.classifier, HasEncoder) else {},
+        test_period=(int(tested.first.min()) * every, int(tested.last.max()) * every),
     )
 
 

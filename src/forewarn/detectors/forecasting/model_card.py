@@ -60,7 +60,7 @@ def draft(
         }
         if trained.losses:
             plots["loss"] = (model_charts.losses, trained.losses)
-    naive = persistence_baseline(trainer.test)
+    naive, test = persistence_baseline(trainer.test), trainer.test.rows
     return ModelVersionDraft(
         trained.name,
         trained.bundle.onnx,
@@ -79,6 +79,8 @@ def draft(
             "as_it_is_now_accuracy": naive.accuracy,
         },
         *render_model_card(model, model_card, plots),
+        losses=trained.losses,
+        test_period=(int(test.steps[0]) * test.every, int(test.steps[-1]) * test.every),
     )
 
 

@@ -97,7 +97,9 @@ class Exporter:
         raw = np.mean([member.out_of_fold for member in members], axis=0)
         calibration = self._calibration(raw)
         bundle = self._bundle(name, blend([member.bundle for member in members]), calibration)
-        return self._result(bundle, calibration(raw), {"members": [member.name for member in members]})
+        result = self._result(bundle, calibration(raw), {"members": [member.name for member in members]})
+        losses = {f"{member.name} {name}": curve for member in members for name, curve in member.losses.items()}
+        return replace(result, losses=losses)
 
     def _calibration(self, raw: Floats) -> Calibration:
         scored = self.validation.scored_mask

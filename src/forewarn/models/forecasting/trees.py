@@ -1,5 +1,7 @@
 """The candidate `trees`: a boosted ensemble for each fold, on window features."""
 
+from typing import Any
+
 import numpy as np
 import xgboost
 
@@ -32,14 +34,25 @@ def trees(training: TrainingData) -> Ensemble:
     pool = training.sample(max(NEGATIVES, POOL_CELLS // len(inputs.names)), np.random.default_rng(training.seed))
     X, y = inputs.matrix(training.labelled.rows, pool), training.labelled.y[pool] == 1
     allowed = [fold.may_learn(pool) for fold in training.folds]
-    boosters = fit_boosters(X, y, training.weights(pool), allowed, training.seed)
-    return Ensemble.of(inputs, [_member(booster) for booster in boosters], {"rounds": ROUNDS, **BOOSTING})
+    curves: list[Floats] = []
+    boosters = fit_boosters(X, y, training.weights(pool), allowed, training.seed, curves=curves)
+    losses = {"train": np.mean(curves, axis=0).tolist()}
+    return Ensemble.of(inputs, [_member(booster) for booster in boosters], {"rounds": ROUNDS, **BOOSTING}, losses)
 
 
 def fit_boosters(
-    X: Floats, y: Mask, weights: Floats, subsets: list[Mask], seed: int, most_rows: int = MAX_ROWS
+    X: Floats,
+    y: Mask,
+    weights: Floats,
+    subsets: list[Mask],
+    seed: int,
+    most_rows: int = MAX_ROWS,
+    curves: list[Floats] | None = None,
 ) -> list[xgboost.Booster]:
-    """A booster for each subset of the rows. Hard rows are drawn more often, and weigh less to make up for it."""
+    """A booster for each subset of the rows. Hard rows are drawn more often, and weigh less to make up for it.
+
+    Each booster's training loss by round is added to `curves`, if that is given.
+    """
     probabilities = _sampling_probabilities(
         _pilot_error(X, y, seed) * weights, y, np.clip(len(y) / 4, MIN_ROWS, most_rows)
     )
@@ -52,7 +65,12 @@ def fit_boosters(
         member_weights = weights[drawn] * subset[drawn]
         data.set_weight(member_weights)
         base_rate = float(np.average(y[drawn], weights=member_weights).clip(1e-5, 1 - 1e-5))
-        boosters.append(xgboost.train(BOOSTING | {"base_score": base_rate, "seed": member_seed}, data, ROUNDS))
+        settings = BOOSTING | {"base_score": base_rate, "seed": member_seed}
+        log: dict[str, Any] = {}
+        evals = None if curves is None else [(data, "train")]
+        boosters.append(xgboost.train(settings, data, ROUNDS, evals=evals, evals_result=log, verbose_eval=False))
+        if curves is not None:
+            curves.append(log["train"]["logloss"])
     return boosters
 
 

@@ -1,11 +1,13 @@
 """The release step: make the release channel and MLflow's aliases say what the history says."""
 
 from collections.abc import Iterator
+from datetime import tzinfo
 from shlex import quote
 
 from forewarn.config import machine_of
 from forewarn.errors import ForewarnError
 from forewarn.pipeline.recovery import catch_up_history
+from forewarn.pipeline.version_decisions import show_decisions
 from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog
 from forewarn.registry.mlflow_registry import Registry, RegistryUnavailable
@@ -52,7 +54,7 @@ def release(plant: Plant, set_aliases: bool = True, new_key: bool = False) -> Ru
         seen = max((status.release for status in fleet_of(plant, refresh=False)[0].devices.values()), default=0)
         manifest = publisher.publish(models, seen, new_key)
         if set_aliases and (registered := [history for history in histories if history.highest_version]):
-            problems += _set_aliases(registry_of(plant), registered, publisher)
+            problems += _update_registry(registry_of(plant), registered, publisher, plant.config.zone)
         return RunState(release=manifest.number if manifest else None, problems=problems)
 
 
@@ -65,8 +67,10 @@ def _is_whole(released: ReleasedModel, history: DecisionLog, publisher: Publishe
     return is_champion and publisher.channel.bundle(released.sha256) is not None
 
 
-def _set_aliases(registry: Registry, histories: list[DecisionLog], publisher: Publisher) -> Iterator[Problem]:
-    """Point `champion` and `challenger` where the history says, and report a `champion` that a person has moved."""
+def _update_registry(
+    registry: Registry, histories: list[DecisionLog], publisher: Publisher, zone: tzinfo
+) -> Iterator[Problem]:
+    """Give MLflow the history's aliases and decisions, and report a `champion` that a person has moved."""
     last_set = dict(publisher.log.aliases)
     try:
         for history in histories:
@@ -76,6 +80,7 @@ def _set_aliases(registry: Registry, histories: list[DecisionLog], publisher: Pu
                 if aliases.get(alias) != version and (version is None or version in registry.numbers(model)):
                     registry.set_alias(model, alias, version)
             found, publisher.log.aliases[model] = aliases.get("champion"), registry.aliases(model).get("champion")
+            show_decisions(registry, history, zone)
             if found not in (history.champion, last_set.get(model, found)):
                 change = f"moved to version {found}" if found else "removed"
                 message = f"The alias `champion` of {model} was {change} in MLflow."

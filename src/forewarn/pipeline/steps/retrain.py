@@ -1,6 +1,7 @@
 """The retraining step, for one model: label, train, register, and judge the challenger."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from forewarn.hashing import short_hash
 from forewarn.pipeline.recipe import Recipe
 from forewarn.pipeline.revision import retune_champion
 from forewarn.pipeline.steps.snapshot import tonights_snapshot
+from forewarn.pipeline.version_decisions import before_the_gate
 from forewarn.plant import Plant
+from forewarn.registry.draft import ModelVersionDraft
 from forewarn.registry.mlflow_registry import Registry
 from forewarn.results import RunState
 from forewarn.stores import registry_of
-from forewarn.times import to_datetime
+from forewarn.times import format_time, to_datetime
 from forewarn_edge.grid import FAR_FUTURE
 from forewarn_edge.manifest import sha256_of
 
@@ -69,7 +72,8 @@ def retrain(
         for candidate in candidates:
             draft = trainer.draft(candidate, candidates, candidate is challenger)
             draft.files |= Recipe.of(model, context.faulty).files
-            version = registry.add(model.name, draft, lineage, after=context.highest_version)
+            tags = lineage | _test_period(draft, model.zone) | before_the_gate(draft, challenger.name)
+            version = registry.add(model.name, draft, tags, after=context.highest_version)
             if candidate is challenger:
                 gate_result.challenger, gate_result.bundle_sha256 = version, sha256_of(draft.onnx)
     gate_result.inputs_hash, gate_result.labels_hash = current, trainer.labels_hash
@@ -95,11 +99,19 @@ def _lineage(model: ModelSpec[Detector], snapshot: Snapshot, inputs_hash: str) -
     return {
         "snapshot": snapshot.id,
         "until": "" if snapshot.until == FAR_FUTURE else to_datetime(snapshot.until).isoformat(),
+        "newest_row": to_datetime(snapshot.newest(model.machine_name)).astimezone(model.zone).isoformat(),
         "config": short_hash(model.settings),
         "code": code_version(),
         "fingerprint": inputs_hash,
         "data": "simulated" if model.config.simulated else "measured",
     }
+
+
+def _test_period(draft: ModelVersionDraft, zone: tzinfo) -> dict[str, str]:
+    if draft.test_period is None:
+        return {}
+    first, last = (format_time(time, zone) for time in draft.test_period)
+    return {"test_period": f"{first} to {last} ({zone})"}
 
 
 @cache
