@@ -4,13 +4,16 @@ import numpy as np
 import pyarrow as pa
 
 from forewarn.commands.promotion import version_of
+from forewarn.config import Detector, ModelSpec
 from forewarn.data.machine_data import load_machine_data
 from forewarn.data.output import timed_table
 from forewarn.data.store.resampling import times_of
+from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.protocol import kind_of
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.plant import Plant
 from forewarn.stores import bundle_of, history_of, open_snapshot
+from forewarn_edge.bundle import Bundle
 from forewarn_edge.grid import FAR_FUTURE
 from forewarn_edge.kinds import load_bundle
 
@@ -23,7 +26,14 @@ def score(
 ) -> pa.Table:
     """A version's scores from the time `since`. With `explain`, each warning's first row names its sensors."""
     bundle = load_bundle(bundle_of(plant, name, version_of(plant, name, version)))
-    model, snapshot = plant.config.model(name), open_snapshot(plant)
+    return score_bundle(bundle, plant.config.model(name), open_snapshot(plant), since, explain)
+
+
+def score_bundle(
+    bundle: Bundle, model: ModelSpec[Detector], snapshot: Snapshot, since: int = -FAR_FUTURE, explain: bool = False
+) -> pa.Table:
+    """The scores of one of a model's bundles on a snapshot."""
+    name = model.name
     kind, data = kind_of(model, snapshot), load_machine_data(snapshot, model.machine_name, model.machine)
     if not isinstance(bundle, kind.bundle_type):
         raise ForewarnError(f"That version of {name} was trained as another `kind`.")

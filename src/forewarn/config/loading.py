@@ -29,22 +29,25 @@ def load_config(path: Path) -> Config:
         raise UsageError("\n".join(faults)) from None
 
 
+def cause_of(fault: ErrorDetails) -> str:
+    """One of pydantic's complaints about a config, in plain words."""
+    match fault["type"]:
+        case "missing":
+            return f"`{fault['loc'][-1]}` is missing"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return "must be a block of `key: value` pairs"
+    return fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
 def _explain(fault: ErrorDetails, document: Any, path: Path) -> str:
     context = fault.get("ctx", {})
     location = [*fault["loc"], *([context["key"]] if "key" in context else [])]
-    match fault["type"]:
-        case "missing":
-            cause = f"`{location[-1]}` is missing"
-        case "model_type" | "dict_type" | "model_attributes_type":
-            cause = "must be a block of `key: value` pairs"
-        case _:
-            cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
     line, keys = _find(document, location)
     if location[:1] == ["machines"] and len((shared := _find(document, ["defaults", *location[2:]]))[1]) >= max(
         2, len(keys)
     ):
         line, keys = shared  # the machine has it from there
-    return f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{cause}"
+    return f"{path}, line {line}: {'.'.join(keys)}{': ' if keys else ''}{cause_of(fault)}"
 
 
 def _find(node: Any, location: list[str | int]) -> tuple[int, list[str]]:
