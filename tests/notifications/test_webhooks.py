@@ -10,9 +10,9 @@ from threading import Thread
 import pytest
 
 from forewarn.errors import UsageError
-from forewarn.notifications.webhooks import _service
 from forewarn.pipeline.steps import email
 from forewarn.results import Problem, RunState, ValidationResult
+from forewarn_edge.webhooks import _service
 from plants import certificate_in, make_plant
 
 SECRET, HOSTILE = "s3cretT0ken", "<!channel> <at>all</at> [here](http://127.0.0.1/)"

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from forewarn.config.values import Address, ConfigSection, ListOrOne, Name, Url
+from forewarn_edge.webhooks import NAME, variable_of
 
 
 class Email(ConfigSection):
@@ -48,7 +49,7 @@ class Webhook(ConfigSection):
     @field_validator("name")
     @classmethod
     def _is_no_url(cls, name: str) -> str:
-        if not re.fullmatch("[a-z][a-z0-9_]{0,39}", name):
+        if not re.fullmatch(NAME, name):
             raise ValueError(
                 "must be a short name of small letters, digits and _, such as `teams`. "
                 "The URL is a secret, and goes in the variable FOREWARN_WEBHOOK_TEAMS"
@@ -58,4 +59,4 @@ class Webhook(ConfigSection):
     @property
     def variable(self) -> str:
         """The environment variable that holds its URL."""
-        return f"FOREWARN_WEBHOOK_{self.name.upper()}"
+        return variable_of(self.name)
