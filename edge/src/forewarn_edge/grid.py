@@ -21,6 +21,22 @@ def step_of(time: Time, every: int) -> Time:
     return -(-time // every)
 
 
+def rows_until_next(silence: Any, stale_after: int, holds: bool) -> Any:
+    """The rows that a recorded step stands for, if the next record comes `silence` steps later.
+
+    Where values hold, these are all steps up to that record, unless a gap comes first. It takes a number or an array.
+    """
+    return 1 + (silence - 1) * (holds & (silence <= stale_after))
+
+
+def overwrites(values: Any, holds: bool) -> Any:
+    """Whether a value takes the place of an earlier one in its step. A missing one does only where values hold.
+
+    It takes a number or an array.
+    """
+    return holds or values == values
+
+
 def latest(flags: Mask) -> Ints:
     """For each position, the last position up to it where the mask is true, or -1."""
     return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))

@@ -6,8 +6,7 @@ from forewarn.config.machines import EventLog, Machine, Sensor, Source
 from forewarn.config.models import ModelSpec, machine_of
 from forewarn.config.notifications import Email
 from forewarn.config.root import Config
-from forewarn.config.values import code_key
-from forewarn_edge.cleaning import name_key
+from forewarn_edge.cleaning import code_key, name_key
 
 __all__ = [
     "Config",

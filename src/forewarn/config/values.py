@@ -33,13 +33,6 @@ class ConfigSection(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
-def code_key(code: str) -> str:
-    """What two spellings of one alarm code or class have in common: `0042`, `42.0` and `42`."""
-    code = code.strip().casefold()
-    whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", code)
-    return whole[1] if whole else {"true": "1", "false": "0"}.get(code, code)
-
-
 def _duration(value: object) -> timedelta:
     return value if isinstance(value, timedelta) else parse_duration(str(value))
 

@@ -12,7 +12,6 @@ from forewarn.config import Machine, name_key
 from forewarn.data import limits, quality
 from forewarn.data.crash_counter import CrashCounter
 from forewarn.data.file_summary import FileSummary
-from forewarn.data.ingest.numbers import unit_ratio
 from forewarn.data.ingest.reader import read_file
 from forewarn.data.inputs import InputFile
 from forewarn.data.readings import DataIssue, Readings
@@ -21,6 +20,7 @@ from forewarn.data.store.ledger import FileValidation
 from forewarn.data.store.parsed_cache import ParsedCache
 from forewarn.data.store.resampling import schema_of, tabulate
 from forewarn.errors import BadFile
+from forewarn_edge.cleaning.numbers import unit_ratio
 
 logger = logging.getLogger(__name__)
 MAX_CRASHES = 2

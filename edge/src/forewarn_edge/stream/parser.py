@@ -6,12 +6,13 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from forewarn_edge.cleaning import LARGEST, STATES, SWITCH, name_key
+from forewarn_edge.cleaning import name_key
+from forewarn_edge.cleaning.numbers import LARGEST, WORDS
 from forewarn_edge.metadata import InputSchema
 from forewarn_edge.zones import parse_zone
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_WORDS = SWITCH | STATES
+_WORDS = WORDS
 _ANY, _MICROSECOND = (-LARGEST, LARGEST), timedelta(microseconds=1)
 
 

@@ -9,17 +9,15 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from forewarn.config import name_key
 from forewarn.data import limits
 from forewarn.data.ingest.raw_table import RawTable
 from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile
+from forewarn_edge.cleaning.nesting import SeveralLists, flattened
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _LIST_OF_RECORDS = re.compile(r"\[\s*(?=\{)")
 _SEPARATOR = re.compile(r"[\s,]*")
-_CONTAINERS = ("values", "data", "payload", "fields", "readings", "measurements", "metrics", "sensors", "tags")
-"""Keys that only hold a record's readings, and so are no part of their names."""
 _RECORD_CHARACTERS = 2**20
 
 
@@ -108,32 +106,15 @@ def _table(records: list[Any], lines: list[int], errors: list[DataIssue] | None 
     if not all(isinstance(record, dict) for record in records):
         raise BadFile('its records are not objects such as {"timestamp": ..., "pressure": ...}.')
     if any(type(value) in (dict, list) for record in records for value in record.values()):
-        flat = [(row, line) for record, line in zip(records, lines, strict=True) for row in _flattened(record)]
+        try:
+            flat = [(row, line) for record, line in zip(records, lines, strict=True) for row in flattened(record)]
+        except SeveralLists as key:
+            raise BadFile(f"a record has several lists of records, such as `{key}`. Export one of them.") from None
         records, lines = [row for row, _ in flat], [line for _, line in flat]
     names = dict.fromkeys(chain.from_iterable(records))
     limits.check_sensors(len(names))
     columns = {name: pa.array(_cells(records, name), pa.string()) for name in names}
     return RawTable(pa.table(columns), np.array(lines, np.int64), errors or [])
-
-
-def _flattened(record: dict[str, Any], prefix: str = "") -> list[dict[str, Any]]:
-    """A record without nesting. Inner keys are joined with dots, and a list of records gives a row for each."""
-    own = {prefix + key: value for key, value in record.items() if not _nested(value)}
-    rows = [own]
-    for key, value in record.items():
-        if inner := _nested(value):
-            inner_prefix = prefix if name_key(key) in _CONTAINERS or isinstance(value, list) else f"{prefix}{key}."
-            parts = [row for each in inner for row in _flattened(each, inner_prefix)]
-            if len(rows) > 1 and len(parts) > 1:
-                raise BadFile(f"a record has several lists of records, such as `{key}`. Export one of them.")
-            rows = [row | part for row in rows for part in parts]
-    return rows
-
-
-def _nested(value: Any) -> list[dict[str, Any]]:
-    """The records inside a value, if it holds nothing else."""
-    inner = value if isinstance(value, list) else [value]
-    return inner if all(isinstance(each, dict) for each in inner) else []
 
 
 def _cells(records: list[dict[str, Any]], name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""From columns of text to numbers: decimal commas, units, switches, and words for "no reading"."""
+"""From columns of text to numbers. The rules for one cell are shared with the device, in `forewarn_edge.cleaning`."""
 
 import re
 from collections import Counter
@@ -11,7 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.errors import AmbiguousValue
-from forewarn_edge.cleaning import LARGEST, STATES, SWITCH
+from forewarn_edge.cleaning.numbers import (
+    LARGEST,
+    SENTINELS,
+    SWITCH,
+    WORDS,
+    decimal_of,
+    is_ambiguous,
+    is_far,
+    is_unit,
+    missing_numbers,
+    normalised,
+    split_unit,
+    to_number,
+)
 from forewarn_edge.grid import Floats, Ints, Mask
 
 BLANK = ("", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable")
@@ -24,14 +37,7 @@ OUTAGE = (
 """What historians write when they lose a sensor. It is counted, but says nothing against the file."""
 
 _COMMON_BLANKS = pa.array(["", "UNAVAILABLE", "NA", "N/A", "null", "NULL"])
-_NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")
-_SIGN = re.compile(r"^([+-])\s+(?=\d)")
-_MINUS = re.compile(r"^(?:[\u2212\u2013](.*)|\(([\d.,]+)\)|([\d.,]+)-)$")
-"""As typeset, as accountants write it, and as some controllers do."""
 _ERROR_CODE = re.compile(r"\[-\d+\] .*")
-_SENTINELS = np.array([888.8, 999.9, 999, 9999, 9999.9, 99999, 999999, 3276.7, 3276.8, 32767, 32768, 6553.5, 65535])
-"""What loggers write, with either sign, for a probe that is open or absent."""
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class NumericColumn:
             values = np.array([self._number(text, unit, decimal) for text in texts], float)[which]
             lost = np.array([text in OUTAGE or bool(_ERROR_CODE.fullmatch(text)) for text in texts], bool)[which]
             garbled = np.isnan(values) & ~lost & ~np.isin(texts, [*BLANK, *self._missing])[which]
-        absent = np.isin(values, self._sentinels) if self._missing else False
+        absent = np.isin(values, missing_numbers(self._missing)) if self._missing else False
         lost = lost | ((np.abs(values) > LARGEST) | _far_sentinels(values)) & ~absent
         return Numbers(np.where(lost | absent, np.nan, values) if np.any(lost | absent) else values, garbled, lost)
 
@@ -81,15 +87,15 @@ class NumericColumn:
         if self._plain is not None:
             small_or_short = (np.abs(self._plain) < 1) | (np.abs(self._plain) >= 1000)
             proof = (self._plain % 1 > 0) & small_or_short
-            return "." if proof.any() or any(map(_decimal_of, self.column[:200].drop_null().to_pylist())) else None
-        votes = Counter(_decimal_of(number) for number, _ in self._split.values())
+            return "." if proof.any() or any(map(decimal_of, self.column[:200].drop_null().to_pylist())) else None
+        votes = Counter(decimal_of(number) for number, _ in self._split.values())
         return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
 
     @property
     def _undecided(self) -> bool:
         if self._plain is not None:
             return not self._typed and pc.any(pc.match_substring(self.column, ".")).as_py()
-        return any(_EITHER.fullmatch(number) for number, _ in self._split.values())
+        return any(is_ambiguous(number) for number, _ in self._split.values())
 
     @cached_property
     def _plain(self) -> Floats | None:
@@ -108,15 +114,12 @@ class NumericColumn:
     @cached_property
     def _distinct(self) -> tuple[list[str], Ints]:
         encoded = self.column.fill_null("").combine_chunks().dictionary_encode()
-        texts = [
-            _SIGN.sub(r"\1", _MINUS.sub(r"-\1\2\3", text.strip().casefold())) for text in encoded.dictionary.to_pylist()
-        ]
-        return texts, encoded.indices.to_numpy()
+        return list(map(normalised, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
 
     @cached_property
     def _split(self) -> dict[str, tuple[str, str]]:
         """The number and the unit of each text that starts with a number."""
-        return {text: (match[1], match[2]) for text in self._distinct[0] if (match := _NUMBER.fullmatch(text))}
+        return {text: parts for text in self._distinct[0] if (parts := split_unit(text))}
 
     @cached_property
     def unit(self) -> str:
@@ -125,23 +128,15 @@ class NumericColumn:
             return ""
         units = Counter(unit for _, unit in self._split.values())
         unit = units.most_common(1)[0][0] if units else ""
-        return "" if re.match(r"[\d:/.,_-]", unit) else unit
-
-    @property
-    def _sentinels(self) -> list[float]:
-        return [
-            float(text.replace(",", "."))
-            for text in self._missing
-            if re.fullmatch(r"[+-]?\d+([.,]\d+)?(e[+-]?\d+)?", text)
-        ]
+        return unit if is_unit(unit) else ""
 
     @cached_property
     def _words(self) -> dict[str, float]:
         """The words that stand for 0 and 1. States count only in a declared sensor, or if the column has no others."""
-        words, texts = SWITCH | STATES, set(self._distinct[0]) - {*BLANK, *OUTAGE}
+        texts = set(self._distinct[0]) - {*BLANK, *OUTAGE}
         # On a quiet day, a mode with many values may record only `STOPPED`.
-        is_switch = texts <= words.keys() and (not self._holds or len({words[text] for text in texts}) == 2)
-        return words if self._is_declared or is_switch else SWITCH
+        is_switch = texts <= WORDS.keys() and (not self._holds or len({WORDS[text] for text in texts}) == 2)
+        return WORDS if self._is_declared or is_switch else SWITCH
 
     def _refuse_thousands(self) -> None:
         """Refuse a column that goes from 997 to 1.000, unless something says which mark is the decimal one."""
@@ -155,48 +150,22 @@ class NumericColumn:
             raise AmbiguousValue(cause, int(self.lines[row]), {"decimal": ","})
 
     def _number(self, text: str, unit: str, decimal: str | None) -> float:
-        if text not in self._split or (scale := unit_ratio(self._split[text][1] or unit, unit)) is None:
-            return self._words.get(text, np.inf if text.lstrip("+-") in ("inf", "infinity") else np.nan)
-        number = self._split[text][0]
-        if decimal is None and "," in number and _EITHER.fullmatch(number):
+        number = to_number(text, self._split.get(text), unit, decimal, self._words)
+        if number is None:
             texts, which = self._distinct
             raise AmbiguousValue(
-                f'`{number}` could be a decimal or a thousand. Set `decimal: ","` or `decimal: "."` on its source.',
+                f"`{self._split[text][0]}` could be a decimal or a thousand. "
+                'Set `decimal: ","` or `decimal: "."` on its source.',
                 int(self.lines[np.argmax(which == texts.index(text))]),
             )
-        decimal = _decimal_of(number) or decimal or "."
-        whole, _, fraction = number.partition(decimal)
-        if re.fullmatch(r"[+-]?\d{1,3}(\D\d{3})+", whole):
-            whole = re.sub(r"[^\d+-]", "", whole)
-        try:
-            return float(f"{whole}.{fraction}" if fraction else whole) * scale
-        except ValueError:
-            return np.nan
-
-
-def unit_ratio(unit: str, base: str) -> float | None:
-    """How many of the `base` unit make one `unit`, or None if that is not known. Case is lost, so `m` may be mega."""
-    for one, other, ratio in [(unit, base, 1000.0), (base, unit, 0.001)]:
-        if other and (one == f"k{other}" or (one, other) in [("bar", "mbar"), ("a", "ma")]):
-            return ratio
-    return 1.0 if unit == base else None
+        return number
 
 
 def _far_sentinels(values: Floats) -> Mask:
     """The values that loggers use for a broken probe, where they are ten times as large as any other reading."""
     sizes = np.abs(values)
-    if not np.count_nonzero(sizes >= _SENTINELS.min()):
+    if not np.count_nonzero(sizes >= min(SENTINELS)):
         return np.zeros(len(values), bool)
-    is_sentinel = np.isin(sizes, _SENTINELS)
+    is_sentinel = np.isin(sizes, SENTINELS)
     largest = np.fmax.reduce(sizes[~is_sentinel], initial=0)
-    return is_sentinel & (sizes > 10 * largest) & (largest > 0)
-
-
-def _decimal_of(number: str) -> str | None:
-    marks = re.findall(r"[.,]", number)
-    if not marks or _EITHER.fullmatch(number):
-        return None
-    if marks.count(marks[-1]) == 1:
-        return marks[-1]
-    grouped = re.fullmatch(r"[+-]?\d{1,3}([.,]\d{3})+", number)  # unlike a date or a version
-    return {".": ",", ",": "."}[marks[-1]] if grouped else None
+    return is_sentinel & is_far(sizes, largest)

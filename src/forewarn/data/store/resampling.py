@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from forewarn.data import limits
 from forewarn.data.readings import LABEL_RECORDS, Readings, Series, is_log
-from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, Mask, SensorFrame, step_of
+from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, Mask, SensorFrame, overwrites, rows_until_next, step_of
 
 TIME = "timestamp"
 UTC_NS = pa.timestamp("ns", "UTC")
@@ -108,8 +108,7 @@ def expand(
 
 def bridge_lengths(steps: Ints, stale_after: int) -> Ints:
     """The rows that each recorded step stands for: all up to the next record, unless a gap comes first."""
-    silences = np.diff(steps, append=FAR_FUTURE)
-    return np.where(silences <= stale_after, silences, 1)
+    return rows_until_next(np.diff(steps, append=FAR_FUTURE), stale_after, holds=True)
 
 
 def _between(series: Series, start: int, stop: int) -> Series:
@@ -150,7 +149,7 @@ def _last_per_step(times: Ints, sensors: Mapping[str, Series], held: set[str], e
     row_of: Ints = np.cumsum(ends_step) - ends_step
     columns = [pa.array(times[ends_step], UTC_NS)]
     for name, series in sensors.items():
-        usable = slice(None) if name in held else ~np.isnan(series.values)
+        usable = slice(None) if name in held else overwrites(series.values, holds=False)
         rows = row_of[series.records[usable]]
         values, absent = np.empty(len(columns[0])), np.ones(len(columns[0]), bool)
         values[rows], absent[rows] = series.values[usable], False  # of repeated rows, the last stays

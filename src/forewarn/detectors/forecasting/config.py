@@ -10,7 +10,8 @@ from pydantic import Field, field_validator, model_validator
 from forewarn.config import Machine, ModelSpec
 from forewarn.config.candidates import CustomCandidate, candidate_reader, custom_candidates
 from forewarn.config.detectors import Detector
-from forewarn.config.values import ConfigSection, ListOrOne, Span, code_key
+from forewarn.config.values import ConfigSection, ListOrOne, Span
+from forewarn_edge.cleaning import code_key
 from forewarn_edge.forecasting.trade_off import WarningBudget
 
 MAX_HORIZON = 10_000
