@@ -1,6 +1,6 @@
 # docker build -t forewarn-edge edge
 FROM python:3.11.14-slim-bookworm
-# "[s3]" for releases in a bucket.
+# Such as "[s3,opcua,webhooks]".
 ARG EXTRAS
 COPY . /source
 RUN pip install --no-cache-dir "/source$EXTRAS" && useradd --system forewarn && install -d -o forewarn /device

@@ -15,7 +15,7 @@ from plants import free_port, wait_for
 
 
 class Broker:
-    """A real Mosquitto on loopback, which keeps its sessions across a restart."""
+    """A real Mosquitto on loopback, at its default limits. It keeps its sessions across a restart."""
 
     def __init__(self, folder):
         self.program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -23,12 +23,7 @@ class Broker:
         self.url = f"mqtt://127.0.0.1:{self.port}"
 
     def start(self, *settings):
-        lines = [
-            f"listener {self.port} 127.0.0.1",
-            "max_queued_messages 0",
-            "persistence true",
-            f"persistence_location {self.folder}/",
-        ]
+        lines = [f"listener {self.port} 127.0.0.1", "persistence true", f"persistence_location {self.folder}/"]
         lines += ["user root"] * (os.geteuid() == 0) + list(settings or ["allow_anonymous true"])
         (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
         self.process = subprocess.Popen([self.program, "-c", self.folder / "mosquitto.conf"], stderr=subprocess.DEVNULL)
@@ -43,7 +38,6 @@ class Broker:
     def client(self, session=""):
         self.clients.append(client := connect(self.url, session))
         client.loop_start()
-        wait_for(client.is_connected)
         return client
 
     def send(self, machine, records, each=500):
@@ -84,14 +78,14 @@ class Agent:
         from forewarn.stores import channel_of
 
         self.listen, keys = f"127.0.0.1:{free_port()}", channel_of(plant).latest().keys
-        settings = {"listen": self.listen, "poll": 0.2, "broker": broker.url, **settings}
-        Device(name="line-1", machines=[machine], releases=str(plant.releases), keys=keys, **settings).save(self.home)
+        settings = {"name": "line-1", "listen": self.listen, "poll": 0.2, "broker": broker and broker.url, **settings}
+        Device(machines=[machine], releases=str(plant.releases), keys=keys, **settings).save(self.home)
         return self
 
-    def start(self, **environment):
+    def start(self, until="connected", **environment):
         command = [sys.executable, "-m", "forewarn_edge", "run", "--scores", "--home", self.home]
         self.process = subprocess.Popen(command, env=os.environ | environment)
-        wait_for(lambda: self.status()["connected"])
+        wait_for(lambda: self.status()[until])
         return self
 
     def stop(self):

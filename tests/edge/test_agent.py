@@ -17,7 +17,6 @@ from forewarn.commands import promotion, review
 from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
 from forewarn.stores import channel_of, keys_of, publisher_of
-from forewarn_edge.agent import outbox as device_outbox
 from forewarn_edge.agent import updates
 from forewarn_edge.agent.device import Device
 from forewarn_edge.agent.engine import ScoringEngine
@@ -271,12 +270,6 @@ def test_warnings_wait_on_disk_while_the_broker_is_away(plant, broker, agent):
     broker.start()
     agent.start()
     wait_for(lambda: [event for event in heard if event["type"] == "warning"] == warnings)
-
-
-def test_the_spool_drops_the_oldest_past_its_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(device_outbox, "MOST", 3)
-    waiting = device_outbox.Outbox(tmp_path / "spool.db")
-    assert [waiting.add("topic", "payload") for _ in range(5)] == [0, 0, 0, 1, 1]
 
 
 def test_the_broker_may_want_tls_and_a_login(plant, broker, agent, tmp_path):

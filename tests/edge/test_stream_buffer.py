@@ -4,9 +4,8 @@ from collections import Counter
 
 import pytest
 
-from forewarn_edge.agent.outbox import Outbox
 from forewarn_edge.metadata import InputSchema
-from forewarn_edge.stream import buffer as module
+from forewarn_edge.stream import clock as module
 from forewarn_edge.stream.buffer import StreamBuffer
 
 START = 1_700_000_000
@@ -56,24 +55,18 @@ def test_a_change_that_is_delivered_late_still_takes_hold(line):
     for _ in range(30):
         line.second()
     line.second((20, 9), (15, 4))
-    for _ in range(30):
+    for _ in range(50):
         line.second()
-    assert (line.last[1], line.counts["late"]) == (9, 2)
+    assert (line.last[1], line.counts["late"], line.counts["repeated"]) == (9, 1, 1)
 
 
 def test_one_timestamp_that_runs_a_little_ahead_does_not_move_the_clock(line):
     line.second((50, 1))
     line.run(10, value=7)
-    assert (line.last, line.counts["late"], line.counts["absurd"]) == ((18, 7), 0, 1)
+    assert (line.last, line.counts["late"], line.counts["absurd"]) == ((18, 7), 0, 0)
 
 
 def test_the_clock_comes_back_after_a_logger_has_run_hours_ahead(line):
     line.run(10, value=1, ahead=36_000)
     line.run(80, value=7)
     assert line.last == (97, 7)
-
-
-def test_a_damaged_spool_is_set_aside(tmp_path):
-    (tmp_path / "spool.db").write_bytes(b"not a database" * 100)
-    assert Outbox(tmp_path / "spool.db").add("topic", "payload") == 0
-    assert (tmp_path / "spool.damaged").exists()

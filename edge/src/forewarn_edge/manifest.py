@@ -11,6 +11,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import BaseModel, Field, ValidationError
 
+from forewarn_edge.live import Live
+
 LATEST = "latest.json"
 Hex = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 """A hash or a public key. A manifest holds no paths, so it cannot point anywhere."""
@@ -47,11 +49,14 @@ class ReleasedModel(BaseModel):
 class Manifest(BaseModel):
     """What a release holds."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """The oldest that can hold it, so that an older agent refuses only a release that it would misread."""
     number: int
     models: dict[str, ReleasedModel]
     keys: list[Hex] = Field(min_length=1)
     """The keys to trust from now on. This is how a new key reaches devices."""
+    live: dict[str, Live] = {}
+    """By machine, where its readings are. Format 1 has none."""
 
     def signed(self, keys: Sequence[Ed25519PrivateKey]) -> bytes:
         """The manifest in an envelope, signed by each key."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_serializer
 
 from forewarn_edge.running import RunningRule
 from forewarn_edge.stored import StoredRecord
@@ -23,6 +23,16 @@ class InputSchema(BaseModel):
     missing: list[str] = []
     ranges: dict[str, tuple[float | None, float | None]] = {}
     aliases: dict[str, str] = {}
+    decimal: str | None = None
+    where: dict[str, str] = {}
+    quality: dict[str, list[str]] | None = None
+    """The values that mean a good reading, by flag. With None, the usual flags are read by the usual rules."""
+    sensor_missing: dict[str, list[str]] = {}
+
+    @property
+    def format(self) -> int:
+        """The oldest format of metadata that can hold it. An agent refuses a newer one than it knows."""
+        return 2 if self.where or self.quality or self.sensor_missing else 1
 
 
 class SelfTestVectors(BaseModel):
@@ -36,10 +46,16 @@ class SelfTestVectors(BaseModel):
 class BundleMetadata(StoredRecord):
     """The JSON inside a bundle's ONNX file. Each kind has a subclass."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     kind: str
     model: str
     candidate: str
     input_schema: InputSchema = Field(alias="wiring")
     running_when: RunningRule | None = None
     self_test: SelfTestVectors = Field(default=SelfTestVectors(), alias="reference")
+    training_ranges: dict[str, tuple[float, float]] = {}
+    """Each sensor's lowest and highest reading in training."""
+
+    @field_serializer("format")
+    def _oldest_format(self, _: int) -> int:
+        return self.input_schema.format

@@ -21,3 +21,8 @@ def running(rows: SensorFrame, rule: RunningRule | None) -> Mask:
     values = rows.held(rule.sensor)
     flags = values > (-np.inf if rule.above is None else rule.above)
     return flags if rule.below is None else flags & (values < rule.below)
+
+
+def is_stopped(rows: SensorFrame, rule: RunningRule | None) -> Mask:
+    """For each row, whether the machine is known not to run. Without its sensor's reading, that is not known."""
+    return np.zeros(len(rows), bool) if rule is None else ~running(rows, rule) & ~np.isnan(rows.held(rule.sensor))

@@ -19,6 +19,15 @@ def enrol(machines: Annotated[list[str], typer.Argument(metavar="MACHINE...")], 
     print(enrolment(open_plant(plant), machines))
 
 
+@app.command("retire")
+def retire_device(device: str, plant: PlantFolder = HERE) -> None:
+    """Stop expecting reports from a device. If it reports again, it is listed again."""
+    from forewarn.reporting.devices import retire
+
+    retire(open_plant(plant), device)
+    say(f"{device} is retired. Its open items end with the next night.")
+
+
 @keys.command()
 def rotate(plant: PlantFolder = HERE) -> None:
     """Make a new key, and publish a release that hands it to the devices."""

@@ -3,17 +3,22 @@
 import shlex
 
 from forewarn.errors import ForewarnError
+from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
-from forewarn.stores import channel_of, keys_of
+from forewarn.stores import channel_of, keys_of, publisher_of
 
 
 def enrolment(plant: Plant, machines: list[str]) -> str:
     """The command to run on a device."""
-    for name in machines:
-        plant.config.machine(name)
+    blocks = [plant.config.machine(name).live for name in machines]
     channel = channel_of(plant)
+    if any(blocks) and publisher_of(plant).live != plant.config.live:
+        release(plant, set_aliases=False)  # so that the device can listen, and record, before the first night
     if channel.latest() is None:
-        raise ForewarnError("Nothing has been released yet. Run a night that promotes a model first.")
+        raise ForewarnError(
+            "Nothing has been released yet. Run a night that promotes a model first. "
+            "To record readings before there is a model, give the machine a `live` block."
+        )
     keys = keys_of(plant).public()  # not the channel's, which others may be able to write to
     if not keys:
         raise ForewarnError(

@@ -55,4 +55,4 @@ def on_devices(plant: Plant, model: str, time: datetime) -> dict[str, int]:
     versions = {
         name: versions_in(channel.manifest(f"{number:06}.json")).get(model) for name, number in releases.items()
     }
-    return {name: version for name, version in versions.items() if version and machine in fleet.devices[name].machines}
+    return {name: version for name, version in versions.items() if version and machine in fleet.ever[name].machines}

@@ -3,7 +3,9 @@
 from typing import Any
 
 NAME = "{machine}"
-"""In a `url` or a `where`, this stands for the machine's name."""
+"""Under the keys below, this stands for the machine's name."""
+_NAMED = ("url", "moved_from", "query", "topic", "opcua")
+_NAMED_BLOCKS = ("where", "topics", "nodes")
 
 
 def with_defaults(config: Any) -> Any:
@@ -25,9 +27,7 @@ def _merged(shared: Any, own: Any) -> Any:
 
 def _named(node: Any, name: str, key: object = None) -> Any:
     if isinstance(node, dict):
-        return {inner: _named(value, name, "where" if key == "where" else inner) for inner, value in node.items()}
+        return {inner: _named(value, name, key if key in _NAMED_BLOCKS else inner) for inner, value in node.items()}
     if isinstance(node, list):
         return [_named(item, name, key) for item in node]
-    return (
-        node.replace(NAME, name) if key in ("url", "moved_from", "where", "query") and isinstance(node, str) else node
-    )
+    return node.replace(NAME, name) if key in (*_NAMED, *_NAMED_BLOCKS) and isinstance(node, str) else node

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from forewarn.config.detectors import AnyDetector
+from forewarn.config.live import LiveSource
 from forewarn.config.values import Address, ConfigSection, Duration, ListOrOne, Name, Period, Span, Timestamp, Url, Zone
 from forewarn.times import nanoseconds
 from forewarn_edge.cleaning import name_key
@@ -141,6 +142,7 @@ class Machine(ConfigSection):
     """One machine of the plant."""
 
     source: ListOrOne[Source] = Field(min_length=1)
+    live: LiveSource | None = None
     events: EventLog | None = None
     maintenance: MaintenanceLog | None = None
     every: Duration = Field(timedelta(minutes=1), ge=timedelta(milliseconds=1), le=timedelta(days=1))

@@ -14,6 +14,7 @@ from forewarn.config.models import ModelSpec
 from forewarn.config.notifications import Email, Webhook
 from forewarn.config.values import ConfigSection, Duration, ListOrOne, Name, Url, Zone
 from forewarn.errors import UsageError, suggest
+from forewarn_edge.live import Live
 from forewarn_edge.zones import parse_zone
 
 
@@ -69,6 +70,15 @@ class Config(ConfigSection):
     def models(self) -> dict[str, ModelSpec[Detector]]:
         """Every model of every machine, by name."""
         return {model.name: model for machine in self.machines for model in self.models_of(machine)}
+
+    @property
+    def live(self) -> dict[str, Live]:
+        """The `live` block of each machine that has one, as a release holds it."""
+        return {
+            name: machine.live.released(machine.source[0].timezone or self.timezone)
+            for name, machine in self.machines.items()
+            if machine.live
+        }
 
     def models_of(self, name: str) -> Iterator[ModelSpec[Detector]]:
         """The models of one machine."""

@@ -1,13 +1,13 @@
 """What a bundle carries for the device's sake: how to read the machine's messages, and a self-test."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from forewarn.config import Detector, ModelSpec
 from forewarn_edge.bundle import Bundle
-from forewarn_edge.grid import Floats, Ints
+from forewarn_edge.grid import Floats, Ints, SensorFrame
 from forewarn_edge.metadata import InputSchema, SelfTestVectors
 from forewarn_edge.runtime import METADATA_KEY
 
@@ -28,7 +28,17 @@ def input_schema_of(model: ModelSpec[Detector]) -> InputSchema:
         missing=source.missing,
         ranges={name: (sensor.min, sensor.max) for name, sensor in machine.sensors.items()},
         aliases={old: name for name, sensor in machine.sensors.items() for old in sensor.aliases},
+        decimal=source.decimal,
+        where=source.where,
+        quality=source.quality,
+        sensor_missing={name: sensor.missing for name, sensor in machine.sensors.items() if sensor.missing},
     )
+
+
+def training_ranges_of(rows: SensorFrame, sensors: Iterable[str]) -> dict[str, tuple[float, float]]:
+    """The lowest and highest reading of each sensor that has any. `forewarn-edge check` shows them."""
+    ends = {name: (np.fmin.reduce(rows.sensors[name]), np.fmax.reduce(rows.sensors[name])) for name in sensors}
+    return {name: (float(low), float(high)) for name, (low, high) in ends.items() if low <= high}
 
 
 def with_self_test(bundle: BundleT, steps: Ints, inputs: Mapping[str, Floats]) -> BundleT:

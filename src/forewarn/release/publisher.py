@@ -8,6 +8,7 @@ from forewarn.documents import VersionedDocument
 from forewarn.errors import ForewarnError
 from forewarn.release.channel import Channel, manifest_name
 from forewarn.release.keys import Keys
+from forewarn_edge.live import Live
 from forewarn_edge.manifest import LATEST, Manifest, ReleasedModel
 
 
@@ -47,6 +48,11 @@ class Publisher:
         """The models in the latest release."""
         return self.log.latest.models if self.log.latest else {}
 
+    @property
+    def live(self) -> dict[str, Live]:
+        """The `live` blocks in the latest release."""
+        return self.log.latest.live if self.log.latest else {}
+
     def sha256_of(self, model: str, version: int) -> str | None:
         """The hash of a version's bundle, if it was ever released."""
         return self.log.bundles.get(model, {}).get(version)
@@ -63,21 +69,30 @@ class Publisher:
             self.channel.write(released.path, onnx)
         return released
 
-    def publish(self, models: Mapping[str, ReleasedModel], seen: int = 0, new_key: bool = False) -> Manifest | None:
-        """Release these models, unless the latest release already has them and is whole in the channel.
+    def publish(
+        self, models: Mapping[str, ReleasedModel], seen: int = 0, new_key: bool = False, live: Mapping[str, Live] = {}
+    ) -> Manifest | None:
+        """Release these models and `live` blocks, unless the latest release has them and is whole in the channel.
 
         Devices refuse a number that they have seen, and `seen` is the highest that any has reported.
         With `new_key`, the release goes out even if no key is left that devices trust.
         """
         latest = self.log.latest
-        if latest is None and not models and not self._numbers:
+        if latest is None and not models and not live and not self._numbers:
             return None
         if not new_key:
             self._check_keys()
         trusted = self._keys.public()[-1:]
         highest = max([seen, latest.number if latest else 0, *self._numbers])
-        if latest is None or (latest.number, latest.models, latest.keys) != (highest, models, trusted):
-            latest = Manifest(number=highest + 1, models=dict(models), keys=trusted)
+        if latest is None or (latest.number, latest.models, latest.keys, latest.live) != (
+            highest,
+            models,
+            trusted,
+            live,
+        ):
+            latest = Manifest(
+                format=2 if live else 1, number=highest + 1, models=dict(models), keys=trusted, live=dict(live)
+            )
             self.log.add(latest)
         if self.logged != latest:
             self.save()  # first, so that the channel is ahead of the log only after a restore

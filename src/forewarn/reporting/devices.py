@@ -1,33 +1,51 @@
 """What really runs where: the devices' own reports, fetched from the broker and kept in the plant."""
 
 import time
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
-from forewarn.documents import VersionedDocument
-from forewarn.plant import Plant
-from forewarn.results import Problem
-from forewarn.times import SECOND, to_datetime
-from forewarn_edge.broker import Status, read_statuses
+from pydantic import BaseModel
 
-DEVICES = "devices"
-"""The `step` of the problems found here."""
+from forewarn.documents import VersionedDocument
+from forewarn.errors import UsageError, suggest
+from forewarn.plant import Plant
+from forewarn.reporting.device_problems import DEVICES, device_problems
+from forewarn.reporting.state import ReportState
+from forewarn.results import Problem
+from forewarn_edge.broker import read_statuses
+from forewarn_edge.status import Status
+
+__all__ = ["BROKER_DOWN", "DEVICES", "Fleet", "fleet_of", "retire"]
 BROKER_DOWN = "broker_down"
-MAX_SILENCE = 3600
-"""Seconds without a report, after which a device counts as gone. It reports twice a minute."""
+
+
+class Losses(BaseModel):
+    """What a device has lost since some report of the plant, by cause."""
+
+    counts: dict[str, int]
+    noticed: int
+    """When the plant last saw a count rise, in nanoseconds since 1970."""
 
 
 class Fleet(VersionedDocument):
     """The last report of each device."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     devices: dict[str, Status] = {}
+    retired: dict[str, Status] = {}
+    losses: dict[str, Losses] = {}
+
+    @property
+    def ever(self) -> dict[str, Status]:
+        """The devices, with those that are retired."""
+        return self.retired | self.devices
 
     def running_at(self, when: float) -> dict[str, int]:
         """Each device's release at a time, given in seconds since 1970."""
         releases = {}
-        for name, status in self.devices.items():
-            if earlier := [number for since, number in status.switches if since <= when]:
+        for name, status in self.ever.items():
+            earlier = [number for since, number in status.switches if since - status.clock_error <= when]
+            if earlier and (name in self.devices or when <= status.time - status.clock_error):
                 releases[name] = earlier[-1]
         return releases
 
@@ -39,41 +57,63 @@ class Fleet(VersionedDocument):
         """The devices that watch a machine."""
         return [status for status in self.devices.values() if machine in status.machines]
 
+    def add(self, status: Status, reported: int) -> None:
+        """Take in a device's report. Its losses add to those noticed since the time `reported`."""
+        name, earlier = status.device, self.ever.get(status.device)
+        if earlier and (earlier.time, earlier.run, earlier.serial) == (status.time, status.run, status.serial):
+            return
+        self.retired.pop(name, None)
+        switches = sorted({*(earlier.switches if earlier else []), *status.switches})
+        self.devices[name] = status.model_copy(update={"switches": switches})
+        before = earlier.lost if earlier and earlier.id == status.id else {}
+        # A count can fall, if it was not saved before a power cut.
+        rises = {cause: count - before.get(cause, 0) for cause, count in status.lost.items()}
+        if rises := {cause: rise for cause, rise in rises.items() if rise > 0}:
+            counts = self.lost_since(name, reported)
+            counts |= {cause: counts.get(cause, 0) + rise for cause, rise in rises.items()}
+            self.losses[name] = Losses(counts=counts, noticed=time.time_ns())
+
+    def lost_since(self, device: str, reported: int) -> dict[str, int]:
+        """A device's losses that the plant has noticed after a time, in nanoseconds since 1970."""
+        losses = self.losses.get(device)
+        return dict(losses.counts) if losses and losses.noticed > reported else {}
+
 
 def fleet_of(plant: Plant, refresh: bool = True) -> tuple[Fleet, list[Problem]]:
     """The devices' last reports, and what is wrong with any of them. Without `refresh`, the broker is not asked."""
-    path = plant.store / "devices.json"
     if not (plant.config.broker and refresh):
-        return Fleet.load(path), []
+        return Fleet.load(_path(plant)), []
     try:
         statuses = read_statuses(plant.config.broker)
     except ConnectionError as error:
         message, advice = f"The devices' reports could not be read: {error}.", "Check the broker and its password."
-        return Fleet.load(path), [Problem(step=DEVICES, kind=BROKER_DOWN, message=message, advice=advice)]
-    statuses = [status for status in statuses if set(status.machines) & set(plant.config.machines)]
+        return Fleet.load(_path(plant)), [Problem(step=DEVICES, kind=BROKER_DOWN, message=message, advice=advice)]
+    reported, machines = ReportState.of(plant).time or 0, plant.config.machines.keys()
     with plant.lock("devices"):
-        fleet = Fleet.load(path)
+        fleet = Fleet.load(_path(plant))
         for status in statuses:
-            earlier = fleet.devices[status.device].switches if status.device in fleet.devices else []
-            fleet.devices[status.device] = status.model_copy(update={"switches": sorted({*earlier, *status.switches})})
-        fleet.save(path)
-    return fleet, [problem for status in statuses for problem in _device_problems(status)]
+            if machines & set(status.machines):
+                fleet.add(status, reported)
+        fleet.format = 2
+        fleet.save(_path(plant))
+    # A device whose report the broker has lost is judged by its last known one.
+    ours = [status for status in fleet.devices.values() if machines & set(status.machines)]
+    return fleet, [
+        each for status in ours for each in device_problems(status, fleet.lost_since(status.device, reported))
+    ]
 
 
-def _device_problems(status: Status) -> Iterator[Problem]:
-    def problem(kind: str, what: str, advice: str) -> Problem:
-        message = f"Device {status.device} {what}."
-        since = last_report if kind == "device_silent" else None
-        return Problem(step=DEVICES, kind=kind, subject=status.device, message=message, advice=advice, since=since)
+def retire(plant: Plant, device: str) -> None:
+    """Stop expecting reports from a device. What it ran stays in the history, and a new report brings it back."""
+    fleet_of(plant)
+    with plant.lock("devices"):
+        fleet = Fleet.load(_path(plant))
+        if device not in fleet.ever:
+            raise UsageError(f"No device called `{device}` has reported. {suggest(device, fleet.devices)}")
+        fleet.retired[device], fleet.format = fleet.ever[device], 2
+        fleet.devices.pop(device, None)
+        fleet.save(_path(plant))
 
-    last_report = int(status.time * SECOND)
-    if time.time() - status.time > MAX_SILENCE:
-        what = f"has not reported since {to_datetime(last_report):%Y-%m-%d %H:%M} UTC"
-        yield problem("device_silent", what, "Check its power, its network and its agent.")
-        return
-    if status.refusal:
-        what = f"still runs release {status.release}: {status.refusal}"
-        yield problem("release_refused", what, "Look at its log. It keeps warning with the release that it has.")
-    if blind := [model for model, state in status.states.items() if state == "cannot_judge"]:
-        what = f"cannot judge {', '.join(blind)}, and so gives no warnings"
-        yield problem("device_cannot_judge", what, "Check that its readings arrive. Its log says what it lacks.")
+
+def _path(plant: Plant) -> Path:
+    return plant.store / "devices.json"

@@ -13,7 +13,7 @@ from forewarn.reporting.machine_problems import SENSOR_KINDS
 from forewarn.reporting.model_card import ModelCard
 from forewarn.reporting.open_items import OpenItem
 from forewarn.summary import MachineStatus, MachineSummary, ModelSummary, Summary
-from forewarn_edge.broker import Status
+from forewarn_edge.status import Status
 
 
 @dataclass

@@ -7,16 +7,20 @@ import logging
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
 from pydantic import ValidationError
 
-from forewarn_edge.agent.device import Device, DeviceError, explain
+from forewarn_edge.agent.device import Device, DeviceError, explain, new_id
 from forewarn_edge.agent.engine import ScoringEngine
+from forewarn_edge.agent.recorder import store
 from forewarn_edge.agent.replay import replay
 from forewarn_edge.agent.updates import Release, Updater
+from forewarn_edge.broker import address_of
 from forewarn_edge.manifest import ReleaseRejected
+from forewarn_edge.webhooks import variable_of
 
 
 def main() -> None:
@@ -33,57 +37,90 @@ def main() -> None:
 
 def enrol(arguments: argparse.Namespace) -> None:
     """Tie the device's folder to a plant, and fetch the current release."""
-    releases = arguments.releases if "://" in arguments.releases else str(Path(arguments.releases).resolve())
     device = Device(
         name=arguments.name,
+        id=new_id(),
         machines=arguments.machine,
-        releases=releases,
+        releases=_absolute(arguments.releases),
         keys=[arguments.key],
         broker=arguments.broker,
+        webhooks=arguments.webhook,
+        record=arguments.record and _absolute(arguments.record),
     )
+    if device.broker:
+        address_of(device.broker)
+    with suppress(DeviceError):
+        if (earlier := Device.load(arguments.home)).id and earlier.name == device.name:
+            device.id, device.has_namesake = earlier.id, earlier.has_namesake  # so it keeps its session
     updater = Updater(arguments.home, device)
     release = updater.pull() or updater.current()
+    for machine in device.machines if device.record else []:
+        store(f"{device.record}/{machine}/.recorded", b"")  # to fail now, and not after an hour
     device.save(arguments.home)
     models = ", ".join(model.name for model in release.models) if release else ""
-    print(f"{device.name} is enrolled in {arguments.home}, with {models or 'no model for its machines yet'}.")
+    print(f"{device.full_name} is enrolled in {arguments.home}, with {models or 'no model for its machines yet'}.")
+    for name in device.webhooks:
+        print(f"Give the agent the URL of `{name}` in the variable {variable_of(name)}.")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Score readings from the broker, or from a file."""
+    """Score live readings, or those in a file."""
     device = Device.load(arguments.home)
     if arguments.replay:
         _replay(arguments, device)
-    elif device.broker:
-        from forewarn_edge.agent.service import Agent
+        return
+    from forewarn_edge.agent.service import Agent
 
-        agent = Agent(arguments.home, device, device.broker, arguments.scores)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: agent.stopping.set())
-        agent.run()
-    else:
+    if not device.broker and not any(live.opcua for live in _newest_release(arguments.home, device).live.values()):
         raise DeviceError("There is nothing to read. Enrol with --broker, or give --replay FILE.")
+    agent = Agent(arguments.home, device, arguments.scores)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: agent.stopping.set())
+    agent.run()
+
+
+def check(arguments: argparse.Namespace) -> None:
+    """Listen, and show what was heard. It exits with 1 unless that is all that the models need."""
+    from forewarn_edge.agent.check import Check
+
+    device = Device.load(arguments.home)
+    listener = Check(arguments.home, device, _newest_release(arguments.home, device))
+    logging.info("Listening for up to %g s.", arguments.seconds)
+    with suppress(KeyboardInterrupt):
+        listener.listen(arguments.seconds)
+    print(*listener.report(), sep="\n")
+    sys.exit(0 if listener.is_well else 1)
+
+
+def _newest_release(home: Path, device: Device) -> Release:
+    """The newest that can be used. It is empty if there is none."""
+    updater = Updater(home, device)
+    try:
+        updater.pull()
+    except ReleaseRejected as error:
+        logging.warning("Release refused: %s", error)
+    return updater.current() or Release(0, [])
+
+
+def _absolute(url: str) -> str:
+    return url.rstrip("/") if "://" in url else str(Path(url).resolve())
 
 
 def _replay(arguments: argparse.Namespace, device: Device) -> None:
     machine = arguments.machine or (device.machines[0] if len(device.machines) == 1 else None)
     if machine not in device.machines:
         raise DeviceError(f"Say whose readings these are with --machine: {', '.join(device.machines)}.")
-    updater, engine = (
-        Updater(arguments.home, device),
-        ScoringEngine(device.allowance, live=False, scores=arguments.scores),
-    )
-    try:
-        updater.pull()
-    except ReleaseRejected as error:
-        logging.warning("Release refused: %s", error)
-    release = updater.current()
-    if release is None or not (models := [model for model in release.models if model.released.machine == machine]):
+    release = _newest_release(arguments.home, device)
+    engine = ScoringEngine(device.allowance, live=False, scores=arguments.scores)
+    if not (models := [model for model in release.models if model.released.machine == machine]):
         raise DeviceError(f"No model of {machine} has been released.")
     engine.switch(Release(release.number, models))
     with _lines(arguments.replay) as lines:
         for event in replay(engine, machine, lines):
             print(json.dumps(event))
     logging.info(", ".join(f"{count:,} {kind}" for kind, count in engine.counts.items() if count))
+    if engine.counts["other_machine"] and not engine.counts["accepted"]:
+        raise DeviceError(f"No reading is of {machine}: its source's `where` leaves them all out.")
     if not engine.counts["accepted"]:
         raise DeviceError("No reading could be used. Each needs a `timestamp` in ISO 8601, or since 1970.")
 
@@ -103,11 +140,15 @@ def _parser() -> argparse.ArgumentParser:
     enrolling.add_argument("--machine", required=True, action="append", help="repeat it for several")
     enrolling.add_argument("--broker", metavar="URL", help="mqtt://host or mqtts://user@host")
     enrolling.add_argument("--name", default=socket.gethostname(), help="default: the host's")
-    running = commands.add_parser("run", help="score readings from the broker, or from a file")
+    enrolling.add_argument("--webhook", action="append", default=[], metavar="NAME", help="post warnings there too")
+    enrolling.add_argument("--record", metavar="URL", help="a folder or bucket, to record what it hears")
+    checking = commands.add_parser("check", help="listen for a while, and show what the models would get")
+    checking.add_argument("--seconds", type=float, default=90, help="the longest to listen; default: 90")
+    running = commands.add_parser("run", help="score live readings, or those in a file")
     running.add_argument("--replay", metavar="FILE", help="CSV or JSON Lines, or - for standard input")
     running.add_argument("--machine", help="whose readings are replayed")
     running.add_argument("--scores", action="store_true", help="log every row's score too")
-    for subparser, command in [(enrolling, enrol), (running, run)]:
+    for subparser, command in [(enrolling, enrol), (checking, check), (running, run)]:
         subparser.add_argument("--home", type=Path, default=Path(), metavar="DIR", help="the device's folder")
         subparser.set_defaults(command=command)
     return parser

@@ -1,5 +1,7 @@
 """A device's settings, written once by `forewarn-edge enrol`."""
 
+import secrets
+import time
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -7,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from forewarn_edge.files import write_atomically
 from forewarn_edge.manifest import Hex
+from forewarn_edge.webhooks import NAME
 
 SETTINGS = "device.json"
 Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$")]
@@ -21,8 +24,12 @@ class DeviceError(Exception):
 class Device(BaseModel, extra="forbid"):
     """The settings in `device.json`."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     name: Name
+    id: str = Field("", pattern="^[0-9a-f]*$")
+    """It tells devices of one name apart. Format 1 has none."""
+    has_namesake: bool = False
+    """Set by the agent, once it has met another device of its name."""
     machines: list[Name] = Field(min_length=1)
     releases: Url
     keys: list[Hex] = Field(min_length=1)
@@ -33,6 +40,21 @@ class Device(BaseModel, extra="forbid"):
     """Seconds between looks for a release."""
     allowance: float = Field(2, ge=0)
     """Seconds by which a reading may be later than the newest. A step is scored once they have passed."""
+    webhooks: list[Annotated[str, Field(pattern=f"^{NAME}$")]] = []
+    record: Url | None = None
+    """The folder or bucket to which it records what it hears."""
+    record_every: float = Field(3600, gt=0)
+    """Seconds of readings in one recorded file."""
+
+    @property
+    def full_name(self) -> str:
+        """The name that the plant knows it by."""
+        return f"{self.name}-{self.id[-4:]}" if self.has_namesake else self.name
+
+    @property
+    def client_id(self) -> str:
+        """The name of its session at the broker."""
+        return f"forewarn-{self.name}-{self.id}" if self.id else f"forewarn-{self.name}"
 
     @classmethod
     def load(cls, home: Path) -> Self:
@@ -46,7 +68,12 @@ class Device(BaseModel, extra="forbid"):
             raise DeviceError(f"{home / SETTINGS}: {explain(error)}") from None
 
     def save(self, home: Path) -> None:
-        write_atomically(home / SETTINGS, self.model_dump_json(indent=1).encode())
+        write_atomically(home / SETTINGS, self.model_copy(update={"format": 2}).model_dump_json(indent=1).encode())
+
+
+def new_id() -> str:
+    """An id that sorts after those made earlier."""
+    return f"{int(time.time()):08x}{secrets.token_hex(4)}"
 
 
 def explain(error: ValidationError) -> str:

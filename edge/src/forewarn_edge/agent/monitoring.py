@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from forewarn_edge.broker import Status
+from forewarn_edge.status import LOSSES, Status
 
 
 class Metrics:
@@ -20,13 +20,20 @@ class Metrics:
         status = self._status
         yield GaugeMetricFamily("forewarn_release", "The release in use.", status.release)
         yield GaugeMetricFamily("forewarn_release_refused", "Whether the last pull failed.", bool(status.refusal))
+        yield GaugeMetricFamily("forewarn_connected", "Whether all its sources can be used.", status.connected)
         states = GaugeMetricFamily("forewarn_state", "Each model's state.", labels=["model", "state"])
         for model, state in status.states.items():
             states.add_metric([model, state], 1)
         counts = CounterMetricFamily("forewarn_messages", "Readings by fate, and warnings.", labels=["kind"])
         for kind, count in status.counts.items():
             counts.add_metric([kind], count)
-        yield from (states, counts)
+        lost = CounterMetricFamily("forewarn_lost", "Losses since enrolment, by cause.", labels=["cause"])
+        for cause in LOSSES:
+            lost.add_metric([cause], status.lost.get(cause, 0))
+        problems = GaugeMetricFamily("forewarn_problem", "The parts that have a problem now.", labels=["part"])
+        for part in status.problems:
+            problems.add_metric([part], 1)
+        yield from (states, counts, lost, problems)
 
 
 def serve(listen: str, status: Callable[[], Status]) -> ThreadingHTTPServer:

@@ -7,6 +7,8 @@ from itertools import chain
 from typing import Any
 
 from forewarn_edge.agent.engine import ScoringEngine
+from forewarn_edge.cleaning.nesting import flattened
+from forewarn_edge.stream.parser import MALFORMED
 from forewarn_edge.stream.scorer import Event
 
 _BATCH = 2000
@@ -28,6 +30,6 @@ def _records(lines: Iterator[str]) -> Iterator[Any]:
         return
     for line in filter(str.strip, chain([first], lines)):
         try:
-            yield json.loads(line)
-        except ValueError:
-            yield None  # counted as malformed
+            yield from flattened(json.loads(line))
+        except MALFORMED:
+            yield {}  # counted as malformed

@@ -1,20 +1,24 @@
 """Getting a release onto the device: fetch, verify, self-test, switch. Any failure leaves the last good one."""
 
+import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 from urllib.request import urlopen
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from forewarn_edge.agent.device import Device
+from forewarn_edge.agent.device import Device, explain
 from forewarn_edge.bundle import Bundle
 from forewarn_edge.files import write_atomically
 from forewarn_edge.kinds import load_bundle
+from forewarn_edge.live import Live
 from forewarn_edge.manifest import LATEST, Manifest, ReleasedModel, ReleaseRejected
 
+logger = logging.getLogger(__name__)
 MANIFEST_BYTES = 2**22
 TOLERANCE = 1e-4
 
@@ -30,10 +34,11 @@ class Model:
 
 @dataclass(frozen=True)
 class Release:
-    """The models of a release that this device runs."""
+    """The part of a release that is for this device."""
 
     number: int
     models: list[Model]
+    live: dict[str, Live] = field(default_factory=dict)
 
 
 class Installed(BaseModel):
@@ -51,7 +56,11 @@ class Updater:
 
     def __init__(self, home: Path, device: Device) -> None:
         self._home, self._device, self._record = home, device, home / "installed.json"
-        self.installed = Installed.model_validate_json(self._record.read_bytes()) if self._record.exists() else None
+        self.installed: Installed | None = None
+        try:
+            self.installed = Installed.model_validate_json(self._record.read_bytes()) if self._record.exists() else None
+        except ValidationError:
+            logger.warning("%s is damaged, so the release is fetched again.", self._record)
         if self.installed and self.installed.enrolled_with != device.keys:
             self.installed = None  # enrolled again, perhaps with another plant
         self._loaded: dict[str, Bundle] = {}
@@ -81,7 +90,12 @@ class Updater:
 
     def _load(self, manifest: Manifest) -> Release:
         mine = {name: each for name, each in manifest.models.items() if each.machine in self._device.machines}
-        return Release(manifest.number, [Model(name, each, self._bundle(name, each)) for name, each in mine.items()])
+        live = {machine: each for machine, each in manifest.live.items() if machine in self._device.machines}
+        for machine, each in live.items():
+            if each.opcua and not find_spec("asyncua"):
+                raise ReleaseRejected(f"{machine} is read by OPC UA, so the agent needs its extra `opcua`")
+        models = [Model(name, each, self._bundle(name, each)) for name, each in mine.items()]
+        return Release(manifest.number, models, live)
 
     def _bundle(self, name: str, released: ReleasedModel) -> Bundle:
         if released.sha256 not in self._loaded:
@@ -120,6 +134,8 @@ def load_verified(name: str, onnx: bytes) -> Bundle:
         )
         if not len(expected) or not np.allclose(outputs, expected, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True):
             raise ValueError("it does not reproduce its reference scores")
+    except ValidationError as error:
+        raise ReleaseRejected(f"{name} is of a newer format, or malformed ({explain(error)[:200]})") from error
     except Exception as error:  # whatever is wrong with it, the agent must go on
         raise ReleaseRejected(f"{name} cannot be used here: {error}") from error
     return bundle

@@ -1,9 +1,7 @@
-"""One machine's readings, put on the grid as they come, exactly as the plant would put them."""
+"""One machine's readings, put on the grid as they come, by the rules of `grid`, which the plant follows too."""
 
 import heapq
-import io
 import math
-import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import count
@@ -11,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from forewarn_edge.grid import FAR_FUTURE, SensorFrame, SensorMatrix, step_of
+from forewarn_edge.cleaning.quality import BAD
+from forewarn_edge.grid import FAR_FUTURE, SensorFrame, SensorMatrix, overwrites, rows_until_next, step_of
 from forewarn_edge.metadata import InputSchema
-from forewarn_edge.stream.parser import RecordParser
+from forewarn_edge.stream.clock import StreamClock
+from forewarn_edge.stream.gaps import Gap, GapFinder
+from forewarn_edge.stream.parser import MAX_SENSORS, Reading, RecordParser
+from forewarn_edge.stream.recent_rows import RecentRows
 
-MAX_SENSORS = 2000
 MAX_WAITING = 100_000
-_DAY = 86_400 * 10**9
 
 
 class StreamBuffer:
@@ -26,85 +26,92 @@ class StreamBuffer:
     def __init__(self, input_schema: InputSchema, allowance: float, counts: Counter[str], live: bool) -> None:
         """`allowance` is how many seconds a record may be late. With `live`, time passes between records."""
         self.set_schema(input_schema)
-        self._counts, self._live = counts, live
         self.keep = 1024
         """How many of the last rows are needed."""
         self.counters: Collection[str] = ()
         """The keys whose changes are numbered, whatever their values: cycle columns."""
         self.fresh = 0
         """The rows at the end that have not been scored."""
-        self._allowed_lateness = int(allowance * 1e9)
-        self._places: dict[str, int] = {}
-        self._values, self._steps, self._length = np.empty((0, 0), np.float32), np.empty(0, np.int64), 0
-        self._row: list[float] = []
+        self.gaps: list[Gap] = []
+        """Those before or among the fresh rows."""
+        self._counts, self._clock, self._rows = counts, StreamClock(allowance, live), RecentRows()
+        self._gap_finder, self._saw_silence = GapFinder(input_schema.every), False
         self._changed: dict[str, int] = {}
         self._last_seen: dict[str, tuple[Any, float]] = {}
         self._waiting: list[tuple[int, int, Mapping[str, Any]]] = []
-        self._held: list[tuple[int, Mapping[str, Any]]] = []
-        self._order, self._newest, self._heard = count(), -FAR_FUTURE, time.monotonic()
-        self._closed = self._recorded = -FAR_FUTURE
+        self._held: list[Reading] = []
+        self._initial: list[Reading] = []
+        self._order = count()
+        self._recorded = self._restored_until = -FAR_FUTURE
 
-    def set_schema(self, input_schema: InputSchema) -> None:
-        """Parse records by another schema from now on."""
+    def set_schema(self, input_schema: InputSchema, holds: bool | None = None) -> None:
+        """Parse records by another schema. `holds` says whether values hold, if that is not as in the plant's files."""
         self.input_schema, self.parser = input_schema, RecordParser(input_schema)
+        self._holds = input_schema.holds if holds is None else holds
+        self._every, self._stale_after = input_schema.every, input_schema.stale_after
+        self._silence = self._stale_after * self._every
         self._lines: dict[tuple[str, ...], dict[str, int]] = {}
 
-    def offer(self, record: Any) -> None:
-        """Take one record. One that is malformed, late or wrongly timed is counted and skipped."""
-        self._counts["received"] += 1
-        try:
-            time_ns, values = self.parser.read(record)
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-            self._counts["malformed"] += 1
-            return
-        if time_ns > time.time_ns() + _DAY:
-            self._counts["absurd"] += 1
-        elif self.is_silent and time_ns < self._closed * self.input_schema.every - self._silence:
-            self._rewind(time_ns)
-            self._accept(time_ns, values)
-        elif time_ns - self._now <= self._max_clock_skew:
-            if self._accept(time_ns, values):
-                self._counts["absurd"] += len(self._held)
-                self._held.clear()
-        else:
-            self._hold_clock_jump(time_ns, values)
+    def offer(self, record: Any, is_initial: bool = False) -> Reading | None:
+        """Take one record, and count what becomes of it. Returns its reading, if it is one of this machine.
 
-    def advance(self, final: bool = False) -> None:
-        """Make rows of the steps that can get no more readings. The clock runs on from the newest reading."""
-        if final or (self._held and self._held[0][0] <= self._now):
+        An initial record is what the source last knew when the device subscribed. It may be of any age.
+        A record of the wrong shape raises one of MALFORMED.
+        """
+        self._counts["received"] += 1
+        reading = self.parser.read(record)
+        if reading is None:
+            self._counts["other_machine"] += 1
+        elif not is_initial:
+            self._admit(*reading)
+        else:
+            self._initial.append(reading)
+            if (self._clock.is_set and not self.is_silent) or len(self._initial) > MAX_WAITING:
+                self._take_initial(self._clock.newest)
+        return reading
+
+    def confirm(self, source_time: int) -> None:
+        """Note that a source of changes is alive, so that its values do not go stale while none changes."""
+        clock = self._clock
+        if self._holds and not self._held and clock.waited > self._silence // 2:
+            clock.set(clock.newest + clock.waited if clock.is_set else source_time)
+            self._take_initial(clock.newest)
+            if step_of(clock.newest, self._every) > self._rows.last_step:
+                heapq.heappush(self._waiting, (clock.newest, next(self._order), {}))
+
+    def advance(self, final: bool = False, is_behind: bool = False) -> None:
+        """Make rows of the steps that can get no more readings.
+
+        The clock runs on from the newest reading, unless the device `is_behind` with messages that it already has.
+        """
+        clock, waiting, every = self._clock, self._waiting, self._every
+        waited = 0 if is_behind else clock.waited
+        if self._held and (final or self._held[0][0] <= clock.newest + waited):
             self._accept_held()
-        now = FAR_FUTURE if final else self._now - self._allowed_lateness
-        while self._waiting and (self._due(self._waiting[0][0]) < now or len(self._waiting) > MAX_WAITING):
-            step = step_of(self._waiting[0][0], self.input_schema.every)
-            if step - self._recorded <= self.input_schema.stale_after:
-                self._hold_until(step - 1)
-            if not self.input_schema.holds:
-                self._row = [math.nan] * len(self._row)
-            while self._waiting and self._waiting[0][0] <= step * self.input_schema.every:
-                self._apply(*heapq.heappop(self._waiting)[::2])
-            self._append(step)
-            self._recorded = step
-        if (
-            not final and self._waited > self._allowed_lateness
-        ):  # a value that holds is still news while nothing changes
-            self._hold_until(min((now - 1) // self.input_schema.every, self._recorded + self.input_schema.stale_after))
+        until = FAR_FUTURE if final else clock.newest + waited - clock.patience
+        while waiting and ((step := step_of(waiting[0][0], every)) * every < until or len(waiting) > MAX_WAITING):
+            self._close(step)
+        self._saw_silence |= waited > self._silence
+        if self._holds and not final and waited > clock.allowance:  # a value that holds is news while nothing changes
+            self._hold_until(min((until - 1) // every, step_of(self._recorded, every) + self._stale_after))
 
     @property
     def is_silent(self) -> bool:
         """Whether no reading has come for longer than `stale_after`."""
-        return self._waited > self._silence
+        return self._clock.waited > self._silence
 
     def rows(self, names: Collection[str]) -> SensorFrame:
         """The last rows. A sensor that was never heard of is missing throughout."""
+        rows = self._rows
         if (names := tuple(names)) not in self._lines:
-            self._lines[names] = {name: self._place(self.parser.key(name)) for name in names}
-        sensors = SensorMatrix(self._lines[names], self._values[:, : self._length])
-        return SensorFrame(self._steps[: self._length], sensors, self.input_schema.every, self.input_schema.stale_after)
+            self._lines[names] = {name: rows.line(self.parser.key(name)) for name in names}
+        sensors = SensorMatrix(self._lines[names], rows.values[:, : rows.length])
+        return SensorFrame(rows.steps[: rows.length], sensors, self._every, self._stale_after)
 
     def assume(self, values: Mapping[str, float | None]) -> None:
         """Start from the last known values, for the sensors of a change-only machine that have not reported yet."""
         for name, value in values.items():
-            if self.input_schema.holds and value is not None and self.parser.key(name) not in self._places:
+            if self.input_schema.holds and value is not None and self.parser.key(name) not in self._rows.lines:
                 self._apply(-FAR_FUTURE, {self.parser.key(name): value})
 
     def assumed(self, names: Collection[str]) -> list[str]:
@@ -113,112 +120,148 @@ class StreamBuffer:
 
     def save(self) -> bytes:
         """The last rows, as the bytes of an `.npz` file."""
-        last = slice(max(0, self._length - self.keep), self._length)
-        state = {"format": 1, "every": self.input_schema.every, "keys": list(self._places), "row": self._row}
-        np.savez(content := io.BytesIO(), steps=self._steps[last], values=self._values[:, last], **state)  # type: ignore[arg-type]
-        return content.getvalue()
+        return self._rows.save(self.keep, self._every)
 
     def restore(self, content: bytes) -> None:
         """Go on from saved rows, if they are on the same grid."""
-        state = np.load(io.BytesIO(content))
-        if (state["format"], state["every"]) == (1, self.input_schema.every) and len(state["steps"]):
-            self._steps, self._values, self._row = state["steps"], state["values"], state["row"].tolist()
-            self._places = {key: place for place, key in enumerate(state["keys"].tolist())}
-            self._length, self._closed = len(self._steps), int(self._steps[-1])
-            self._recorded = self._closed
+        self._rows.restore(content, self._every)
+        if self._rows.length:
+            self._recorded = self._restored_until = self._rows.last_step * self._every
+            for steps in np.diff(self._rows.steps[-10:]).tolist():
+                self._gap_finder.rows_missing(steps * self._every, self._silence)
+        if not self._holds:
+            self._rows.blank_open_row()
 
-    def _hold_clock_jump(self, time_ns: int, values: Mapping[str, Any]) -> None:
-        """Hold a record whose time has jumped ahead. It is accepted if the next records go on from there."""
-        if self._held and time_ns < self._held[0][0] - self._max_clock_skew:
-            self._counts["absurd"] += len(self._held)
-            self._held.clear()
-        if self._held and (time_ns > self._held[0][0] or len(self._held) > MAX_WAITING):
+    def _admit(self, time_ns: int, values: dict[str, Any]) -> None:
+        """Accept a record, unless its time jumps ahead. Such a one is held, to see whether the next go on from it."""
+        clock, held = self._clock, self._held
+        waited, leeway = clock.waited, clock.allowance + 3 * self._every
+        if waited > self._silence and time_ns < self._rows.last_step * self._every - self._silence:
+            self._rewind(time_ns)
+        if time_ns <= clock.newest + waited + leeway:
+            if self._accept(time_ns, values) and held:
+                self._dismiss_held(time_ns)
+        elif waited <= self._silence and clock.is_absurd(time_ns):
+            self._counts["absurd"] += 1
+        elif held and (time_ns > held[0][0] or len(held) > MAX_WAITING):
             self._accept_held()
-        if time_ns - self._now <= self._max_clock_skew:
-            self._accept(time_ns, values)
+            self._admit(time_ns, values)
         else:
-            self._held.append((time_ns, values))
-
-    def _rewind(self, time_ns: int) -> None:
-        """Move the buffer's clock back. Only older records have come for a long time, so that clock was ahead."""
-        self._length = int(np.searchsorted(self._steps[: self._length], step_of(time_ns, self.input_schema.every)))
-        self._closed = self._recorded = int(self._steps[self._length - 1]) if self._length else -FAR_FUTURE
-        self._waiting, self._newest, self._changed, self.fresh = [], time_ns, {}, 0
+            if held and time_ns < held[0][0] - leeway:
+                self._dismiss_held(time_ns)
+            held.append((time_ns, values))
 
     def _accept_held(self) -> None:
-        """Accept the records that were held after a jump of the clock."""
-        for held in self._held:
-            self._accept(*held)
+        for reading in self._held:
+            self._accept(*reading)
         self._held.clear()
 
+    def _dismiss_held(self, now: int) -> None:
+        """The clock did not jump. What is only a little ahead of it waits for its own step."""
+        for time_ns, values in self._held:
+            is_near = time_ns - now <= self._silence
+            self._counts["accepted" if is_near else "absurd"] += 1
+            if is_near:
+                heapq.heappush(self._waiting, (time_ns, next(self._order), values))
+        self._held.clear()
+
+    def _rewind(self, time_ns: int) -> None:
+        """Move the clock back. Only older records have come for a long time, so it was ahead."""
+        self._rows.drop_from(time_ns, self._every)
+        self._clock.set(time_ns)
+        self._waiting.clear()
+        self._changed, self.fresh = {}, 0
+        self._recorded = self._restored_until = -FAR_FUTURE
+
+    def _take_initial(self, now: int) -> None:
+        """Use the initial records. One that is not recent can only give the value that still holds."""
+        initial, self._initial = self._initial, []
+        for time_ns, values in sorted(initial, key=lambda reading: reading[0]):
+            if abs(time_ns - now) <= self._silence:
+                self._accept(time_ns, values)
+            elif self._holds:
+                self._apply(min(time_ns, now - self._silence), values)
+
     def _accept(self, time_ns: int, values: Mapping[str, Any]) -> bool:
-        if time_ns < self._newest - self._allowed_lateness or step_of(time_ns, self.input_schema.every) <= self._closed:
+        """Queue a record for its step. Returns False if it is too late for that."""
+        clock, rows = self._clock, self._rows
+        if self._initial:
+            self._take_initial(time_ns)
+        scored_until = rows.last_step * self._every
+        if time_ns < (scored_until if rows.length else clock.newest - clock.allowance) - self._silence:
             self._counts["late"] += 1
-            if self.input_schema.holds and time_ns >= self._closed * self.input_schema.every - self._silence:
-                # Too late for its own row, but a change is sent only once, and holds from now on.
-                self._apply(time_ns, values)
-                self._recorded = max(self._recorded, step_of(time_ns, self.input_schema.every))
-                if time_ns > self._newest:
-                    self._newest, self._heard = time_ns, time.monotonic()
+            return False
+        if time_ns <= scored_until:
+            self._carry_over(time_ns, values)
             return False
         self._counts["accepted"] += 1
-        if time_ns >= self._newest:
-            self._newest, self._heard = time_ns, time.monotonic()
+        if time_ns <= clock.newest:
+            clock.note_lag(clock.newest + clock.waited - time_ns, self._silence)
+        if time_ns >= clock.newest:
+            clock.set(time_ns)
         heapq.heappush(self._waiting, (time_ns, next(self._order), values))
         return True
 
+    def _carry_over(self, time_ns: int, values: Mapping[str, Any]) -> None:
+        """A record's own row has been scored. If it is still its sensor's newest, the next row gets it."""
+        clock = self._clock
+        is_news = any(time_ns > self._changed.get(key, self._restored_until) for key in values)
+        self._counts["late" if is_news else "repeated"] += 1
+        if is_news:
+            clock.note_lag(clock.newest + clock.waited - time_ns, self._silence)
+        if is_news or self._holds:
+            self._apply(time_ns, values)
+            self._recorded = max(self._recorded, time_ns)
+        if self._holds and time_ns > clock.newest:
+            clock.set(time_ns)
+
+    def _close(self, step: int) -> None:
+        """Make the row of a step that has records, and any held rows before it."""
+        rows, waiting, end = self._rows, self._waiting, step * self._every
+        if rows.length and self._recorded > -FAR_FUTURE:
+            recorded = step_of(self._recorded, self._every)
+            self._hold_until(recorded + rows_until_next(step - recorded, self._stale_after, self._holds) - 1)
+            self._look_for_gap(step, waiting[0][0] - self._recorded)
+            if not self._holds and step - recorded > self._stale_after:
+                rows.blank_open_row()  # what was carried over is stale
+        while waiting and waiting[0][0] <= end:
+            self._recorded, _, values = heapq.heappop(waiting)
+            self._apply(self._recorded, values)
+        self._append(step)
+        if not self._holds:
+            rows.blank_open_row()
+
+    def _look_for_gap(self, step: int, interval: int) -> None:
+        """A source of changes may be quiet for long, so there it is a gap only if the device was not listening."""
+        skipped = step - self._rows.last_step - 1
+        if self._holds:
+            missing = 0 if self._saw_silence else skipped
+        else:
+            missing = min(self._gap_finder.rows_missing(interval, self._silence), skipped)
+        if missing:
+            self.gaps.append(Gap(self._rows.last_step, step, missing))
+        self._saw_silence = False
+
     def _apply(self, time_ns: int, values: Mapping[str, Any]) -> None:
-        places, changed, holds, clean = self._places, self._changed, self.input_schema.holds, self.parser.number
+        rows, lines, changed, cleaner = self._rows, self._rows.lines, self._changed, self.parser.cleaner
         for key, value in values.items():
-            if time_ns >= changed.get(key, time_ns) and (key in places or len(places) < MAX_SENSORS):
-                number = self._numbered(key, value) if key in self.counters else clean(key, value)
-                if holds or not math.isnan(number):
-                    self._row[places[key] if key in places else self._place(key)], changed[key] = number, time_ns
+            if time_ns >= changed.get(key, time_ns) and (key in lines or len(lines) < MAX_SENSORS):
+                number = self._numbered(key, value) if key in self.counters else cleaner(key).clean(value)
+                if overwrites(number, self._holds):
+                    line = lines[key] if key in lines else rows.line(key)
+                    rows.open_row[line], changed[key] = number, time_ns
 
     def _numbered(self, key: str, value: Any) -> float:
         last, number = self._last_seen.get(key, (None, 0))
-        self._last_seen[key] = value, (number + (value != last)) % 2**20
-        return math.nan if value in (None, "") else self._last_seen[key][1]
-
-    def _place(self, key: str) -> int:
-        if key not in self._places:
-            self._places[key] = len(self._places)
-            self._row.append(math.nan)
-            self._values = np.pad(self._values, ((0, 1), (0, 0)), constant_values=np.nan)
-        return self._places[key]
+        if value is not BAD:  # a row's quality flag says nothing of its cycle
+            self._last_seen[key] = last, number = value, (number + (value != last)) % 2**20
+        return math.nan if last in (None, "") else number
 
     def _hold_until(self, last: int) -> None:
-        if self.input_schema.holds and self._length:
-            for step in range(self._closed + 1, last + 1):
+        if self._rows.length:
+            for step in range(self._rows.last_step + 1, last + 1):
                 self._append(step)
 
     def _append(self, step: int) -> None:
-        if self._length == len(self._steps):
-            kept = slice(max(0, self._length - self.keep - self.fresh), self._length)
-            self._length, room = kept.stop - kept.start, self.keep + self.fresh
-            self._steps, self._values = (
-                np.pad(self._steps[kept], (0, room)),
-                np.pad(self._values[:, kept], ((0, 0), (0, room))),
-            )
-        self._steps[self._length], self._values[:, self._length] = step, self._row
-        self._length, self.fresh, self._closed = self._length + 1, self.fresh + 1, step
-
-    def _due(self, time_ns: int) -> int:
-        return step_of(time_ns, self.input_schema.every) * self.input_schema.every
-
-    @property
-    def _waited(self) -> int:
-        return int((time.monotonic() - self._heard) * 1e9) if self._live else 0
-
-    @property
-    def _now(self) -> int:
-        return self._newest + self._waited
-
-    @property
-    def _max_clock_skew(self) -> int:
-        """How far a record may be ahead of the buffer's clock and still be accepted at once."""
-        return self._allowed_lateness + 3 * self.input_schema.every
-
-    @property
-    def _silence(self) -> int:
-        return self.input_schema.stale_after * self.input_schema.every
+        self._rows.append(step, self.keep + self.fresh)
+        self.fresh += 1

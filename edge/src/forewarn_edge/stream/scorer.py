@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from forewarn_edge.bundle import Bundle
 from forewarn_edge.stream.buffer import StreamBuffer
-from forewarn_edge.stream.parser import EPOCH
+from forewarn_edge.stream.times import EPOCH
 
 Event = dict[str, Any]
 WARNING, CLEAR, STOPPED, CANNOT_JUDGE = "warning", "clear", "stopped", "cannot_judge"
@@ -43,7 +43,12 @@ class StreamScorer(ABC, Generic[BundleT]):
     def cannot_judge(self, reason: str) -> Iterator[Event]:
         """The event that says so, unless that is already the state."""
         if self.change_state(CANNOT_JUDGE):
-            yield {"type": CANNOT_JUDGE, "time": datetime.now(UTC).isoformat(), "reason": reason}
+            yield cannot_judge_event(reason)
+
+
+def cannot_judge_event(reason: str) -> Event:
+    """The event that a model gives no warnings from now on."""
+    return {"type": CANNOT_JUDGE, "time": datetime.now(UTC).isoformat(), "reason": reason}
 
 
 def iso_time(step: int, every: int) -> str:

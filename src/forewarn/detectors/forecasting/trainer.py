@@ -24,7 +24,7 @@ from forewarn.evaluation.metrics import ForecastMetrics
 from forewarn.evaluation.skill import Skill, is_useful, skill_of
 from forewarn.evaluation.split import Split, split_by_time
 from forewarn.evaluation.trade_off import trade_off
-from forewarn.export.bundle import input_schema_of
+from forewarn.export.bundle import input_schema_of, training_ranges_of
 from forewarn.features.selection import Selection, select_sensors, silent_sensors
 from forewarn.features.windows import window_features
 from forewarn.labels.dataset import LabelledData
@@ -102,6 +102,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
             horizon=self.model.horizon,
             learned_until_ns=int(rows.steps[self.split.test.start - 1]) * rows.every,
             typical=self.selection.typical,
+            training_ranges=training_ranges_of(rows[: self.split.test.start], rows.sensors),
         )
         return Exporter(self.labelled, self.split, self.model.detector.budget, metadata)
 

@@ -52,7 +52,10 @@ def release(plant: Plant, set_aliases: bool = True, new_key: bool = False) -> Ru
             else:
                 models[model] = publisher.add_bundle(onnx, champion, machine_of(model))
         seen = max((status.release for status in fleet_of(plant, refresh=False)[0].devices.values()), default=0)
-        manifest = publisher.publish(models, seen, new_key)
+        # A machine that has left the config is still read as before, for as long as its models are released.
+        machines = {released.machine for released in models.values()} - plant.config.machines.keys()
+        left = {name: live for name, live in publisher.live.items() if name in machines}
+        manifest = publisher.publish(models, seen, new_key, left | plant.config.live)
         if set_aliases and (registered := [history for history in histories if history.highest_version]):
             problems += _update_registry(registry_of(plant), registered, publisher, plant.config.zone)
         return RunState(release=manifest.number if manifest else None, problems=problems)

@@ -1,0 +1,94 @@
+"""Taking readings off an MQTT broker. One thread owns the connection, and does little else."""
+
+import select
+import time
+from collections.abc import Collection
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.reasoncodes import ReasonCode
+
+from forewarn_edge.agent.inbox import Inbox, Message
+from forewarn_edge.agent.problems import Problems
+from forewarn_edge.agent.worker import Worker
+from forewarn_edge.broker import connect
+
+RETRY_SECONDS = 10
+"""After the broker has refused a topic, it is asked again this much later."""
+_TURN = 0.05
+
+
+class Subscriber(Worker):
+    """Stays subscribed to the `wanted` topics, and puts their messages in the inbox."""
+
+    def __init__(self, url: str, inbox: Inbox, problems: Problems, subscribed: Collection[str] = ()) -> None:
+        """`subscribed` are the topics that its session at the broker had when the agent last ran."""
+        super().__init__("broker", problems)
+        self.wanted: frozenset[str] = frozenset()
+        self.subscribed = frozenset(subscribed)
+        self._url, self._inbox = url, inbox
+        self._granted: frozenset[str] | None = None
+        self._asked: dict[int, list[str]] = {}
+        self._ask_again, self._received, self._must_reconnect = 0.0, 0, False
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether the broker has granted all that is wanted."""
+        return self._granted == self._topics()
+
+    def work(self) -> None:
+        client = self._connect()
+        reasons: list[ReasonCode] = []
+        client.on_message, client.on_subscribe = self._on_message, self._on_subscribe
+        client.on_disconnect = lambda _, __, flags, reason, ___: reasons.extend(
+            [reason] if flags.is_disconnect_packet_from_server else []
+        )
+        self._problems.report("broker", None)
+        self._granted, self._asked, self._ask_again, self._must_reconnect = frozenset(), {}, 0, False
+        try:
+            while not (self._stopping.is_set() or self._must_reconnect):
+                self._send(client)
+                if not self._receive(client):
+                    raise ConnectionError(f"The connection to {self._url} was lost{''.join(f': {r}' for r in reasons)}")
+        finally:
+            self._granted = None
+            client.disconnect()
+
+    def _connect(self) -> Client:
+        return connect(self._url)
+
+    def _topics(self) -> frozenset[str]:
+        return self.wanted
+
+    def _send(self, client: Client) -> None:
+        """Bring the subscriptions up to date."""
+        topics, granted = self._topics(), self._granted or frozenset()
+        if stale := self.subscribed - topics:
+            client.unsubscribe(list(stale))
+            self.subscribed, self._granted = self.subscribed - stale, granted - stale
+        if (new := list(topics - granted)) and not self._asked and time.monotonic() > self._ask_again:
+            _, number = client.subscribe([(topic, 1) for topic in new])
+            self._asked[number or 0] = new
+
+    def _receive(self, client: Client) -> bool:
+        """Take messages for a moment. Returns whether the connection still stands."""
+        until = time.monotonic() + _TURN
+        while time.monotonic() < until:
+            if client.loop(_TURN):
+                return False
+        return True
+
+    def _on_message(self, client: Client, _: object, message: MQTTMessage) -> None:
+        payload = bytes(message.payload)
+        self._inbox.put(Message(message.topic, payload, time.time_ns(), message.retain), len(payload))
+        self._received += 1
+        if self._received % 16 == 0 and (socket := client.socket()) and select.select([socket], [], [], 0)[0]:
+            self._inbox.note_flood()
+
+    def _on_subscribe(self, _: Client, __: object, number: int, reasons: list[ReasonCode], ___: object) -> None:
+        answers = dict(zip(self._asked.pop(number, []), reasons, strict=False))
+        refused = {topic: reason for topic, reason in answers.items() if reason.is_failure}
+        self._granted = (self._granted or frozenset()) | (answers.keys() - refused.keys())
+        self.subscribed |= self._granted
+        self._ask_again = time.monotonic() + RETRY_SECONDS if refused else 0
+        causes = ", ".join(f"{topic} ({reason})" for topic, reason in sorted(refused.items()))
+        self._problems.report("subscriptions", f"The broker refuses to send {causes}." if refused else None)
