@@ -151,9 +151,12 @@ def test_a_failing_file_is_set_aside_and_tried_again_when_the_config_changes(pla
     write(plant, "good.csv", "2026-03-01", [5] * 9)
     write(plant, "bad.csv", "2026-03-02", [5] + [500] * 9)
     for _ in range(2):
-        assert intake(plant).problems_of("m") == [
-            "in/bad.csv was set aside at line 3: `BOV` is 500, above its `max` of 100 (9 of 10 are as bad)."
-        ]
+        (problem,) = intake(plant).problems
+        assert problem.message == (
+            "in/bad.csv was set aside at line 3: `BOV` is 500, above its `max` of 100 (9 of 10 are as bad). "
+            "If such readings are right, widen `min` or `max`."
+        )
+        assert "If the file is not wanted, run `forewarn forget m " in problem.advice
     assert len(exported(plant)) == 9
     assert intake(make_plant(plant.root, {"m": MACHINE | {"sensors": {}}})).problems_of("m") == []
     assert len(exported(plant)) == 19

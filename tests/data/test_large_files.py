@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 from zoneinfo import ZoneInfo
 
@@ -143,7 +144,7 @@ def test_a_file_that_has_killed_two_runs_is_set_aside_until_someone_asks_again(t
         (problem,) = intake(plant).problems_of("m")
     assert problem.startswith("in/heavy.csv was set aside: reading it takes more memory")
     assert_holds(plant, readings(0))
-    forget(plant, "m", "heavy.csv", undo=True)
+    forget(plant, "m", re.search(r"`forewarn forget m (\w+) --undo`", problem)[1], undo=True)
     assert intake(plant).problems == []
     assert_holds(plant, readings(0, 2))
 

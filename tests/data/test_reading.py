@@ -5,29 +5,31 @@ import gzip
 import io
 import json
 import zipfile
-from datetime import UTC
+from datetime import UTC, date
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forewarn.config import Machine
 from forewarn.data import limits
+from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.reader import read_file
 from forewarn.errors import BadFile
 
 CLEAN = "timestamp,pressure,flow\n2026-03-14 13:00:00,7.25,1200.5\n2026-03-14 13:01:00,-0.5,3\n"
 TABLE = pd.read_csv(io.StringIO(CLEAN), parse_dates=["timestamp"])
 BERLIN = ZoneInfo("Europe/Berlin")
+ARRIVED = pd.Timestamp("2026-12-31").value
 
 
 def read(content, name="day.csv", zone=UTC, **keys):
     machine = Machine(source={"url": name, **keys}, sensors={"pressure": {}, "flow": {}})
     file = io.BytesIO(content.encode() if isinstance(content, str) else content)
-    (readings,) = read_file(name, file, machine.source[0], machine, zone)
+    (readings,) = read_file(name, file, machine.source[0], machine, zone, FileContext(ARRIVED))
     return readings
 
 
@@ -202,6 +204,31 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
     for name, content in [("a.csv.gz", gzip.compress(b"0" * 2000)), ("a.zip", zipped(a="0" * 2000))]:
         with pytest.raises(BadFile, match="limit"):
             read(content, name)
+
+
+@given(
+    first=st.dates(date(2021, 1, 1), date(2026, 11, 1)),
+    days=st.lists(st.integers(0, 40), min_size=1, max_size=4).map(sorted),
+    spelling=st.sampled_from(["%y/%m/%d %H:%M", "%d/%m/%y %H:%M", "%m/%d/%y %H:%M"]),
+)
+@example(date(2026, 10, 25), [0], "%y/%m/%d %H:%M")
+@example(date(2026, 10, 25), [0], "%d/%m/%y %H:%M")
+@example(date(2025, 12, 31), [0, 1], "%y/%m/%d %H:%M")
+def test_a_short_year_is_put_in_its_right_place_or_the_refusal_has_its_format(first, days, spelling):
+    times = pd.Timestamp(first) + pd.to_timedelta(days, "D") + pd.to_timedelta(range(len(days)), "min")
+    text = "timestamp,flow\n" + "".join(f"{time:{spelling}},1\n" for time in times)
+    try:
+        readings = read(text)
+    except BadFile as refusal:
+        assert spelling in str(refusal)
+        readings = read(text, time_format=spelling)
+    assert readings.times.tolist() == times.as_unit("ns").asi8.tolist()
+
+
+@pytest.mark.parametrize("dates", [["16/03/26"], ["29/03/26"], ["24/10/25", "25/10/25"]])
+def test_a_short_year_is_last_if_it_cannot_be_first(dates):
+    text = "timestamp,flow\n" + "".join(f"{day} 10:00,1\n" for day in dates)
+    assert pd.to_datetime(read(text).times).strftime("%d/%m/%y").tolist() == dates
 
 
 def test_the_repeated_hour_is_told_apart_by_order():

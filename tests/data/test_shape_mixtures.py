@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from hypothesis import assume, event, given, settings
+from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from forewarn.config import Machine
@@ -26,6 +26,7 @@ CLOCKS = {
     "day first": lambda time: f"{time:%d/%m/%Y %H:%M}",
     "month first": lambda time: f"{time:%m/%d/%Y %I:%M:%S %p}",
     "year first": lambda time: f"{time:%y/%m/%d %H:%M:%S}",
+    "year last": lambda time: f"{time:%d/%m/%y %H:%M:%S}",
     "colon before milliseconds": lambda time: f"{time:%Y-%m-%d %H:%M:%S}:000",
     "korean": lambda time: f"{time:%Y-%m-%d} {'오전' if time.hour < 12 else '오후'} {time:%I:%M:%S}",
     "german month": lambda time: f"{time:%d-%b-%Y %H:%M:%S}".replace("Mar", "Mrz").replace("Oct", "Okt"),
@@ -152,11 +153,9 @@ def read(name, content, source):
 @settings(max_examples=400)
 @given(tables(), SHAPES)
 def test_a_mixture_of_shapes_gives_the_table_or_a_refusal(table, shape):
-    # 26/10/25 is as well a day of the year before, and nothing in a file of one day can show otherwise.
-    assume(shape.clock != "year first" or table.index[0].month != 10)
     name, content = written(records(table, shape), shape)
     source = {"layout": "long", "name": "tag"} if shape.is_declared and shape.layout.startswith("long") else {}
-    for _ in range(4):
+    for _ in range(6):
         try:
             found = read(name, content, source)
             break

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+TOO_HEAVY = "reading it takes more memory or time than there is. Split it, by day or month."
+"""Why a file whose reading has ended the process twice is set aside."""
+
 
 class CrashCounter:
     """A file that names the work in progress. If it is still there at the next start, that work was killed."""

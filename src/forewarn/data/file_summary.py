@@ -20,6 +20,12 @@ from forewarn_edge.grid import Floats, step_of
 MAX_STRETCHES = 50
 LOG_GAP = 30 * DAY
 """A log is silent while all is well, so only so long a silence counts as a gap in it."""
+_WAYS_OUT = {
+    "range": "If such readings are right, widen `min` or `max`.",
+    "text": "If that stands for no reading, list it under `missing` on its source.",
+    "width": "Check `delimiter` and `header` on its source.",
+}
+"""For a file that is set aside, by the kind of an issue whose cause names no key."""
 
 
 class FileSummary:
@@ -80,7 +86,7 @@ class FileSummary:
     def validation(self) -> FileValidation:
         """The file's entry, once its last piece has been added."""
         if error := self.fatal_error:
-            return FileValidation(refusal=str(error), line=error.line)
+            return FileValidation(refusal=f"{error} {_WAYS_OUT.get(error.kind, '')}".strip(), line=error.line)
         issues = sorted(self._combined(self._errors + self._warnings), key=lambda issue: issue.line)
         return FileValidation(
             line=issues[0].line if issues else None,

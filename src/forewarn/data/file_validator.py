@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from forewarn.config import Machine, name_key
 from forewarn.data import limits, quality
-from forewarn.data.crash_counter import CrashCounter
+from forewarn.data.crash_counter import TOO_HEAVY, CrashCounter
 from forewarn.data.file_summary import FileSummary
+from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.reader import read_file
 from forewarn.data.inputs import InputFile
 from forewarn.data.readings import DataIssue, Readings
@@ -25,7 +26,6 @@ from forewarn_edge.cleaning.numbers import unit_ratio
 logger = logging.getLogger(__name__)
 MAX_CRASHES = 2
 """A file is set aside once it has ended this many runs in a row. One could be a power cut."""
-TOO_HEAVY = "reading it takes more memory or time than there is. Split it, by day or month."
 
 
 class FileValidator:
@@ -70,7 +70,8 @@ class FileValidator:
         """The file's readings. If it cannot be read to its end, that is recorded and the pieces stop."""
         try:
             with self._archive.open(file.version) as content:
-                for readings in read_file(file.version.name, content, file.source, self._machine, self._zone):
+                context = FileContext(file.version.arrived)
+                for readings in read_file(file.version.name, content, file.source, self._machine, self._zone, context):
                     self._convert_units(readings)
                     yield readings
         except MissingFromArchive:

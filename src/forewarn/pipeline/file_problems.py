@@ -7,6 +7,7 @@ from functools import cached_property
 from shlex import quote
 
 from forewarn.data.clean_table import CleanTable
+from forewarn.data.crash_counter import TOO_HEAVY
 from forewarn.data.inputs import InputFile
 from forewarn.data.store.ledger import FileValidation, FileVersion
 from forewarn.data.store.replacement import FileSlice
@@ -112,7 +113,15 @@ class FileProblems:
                 place = f" at line {result.line}" if result.line else ""
                 message = f"{name} was set aside{place}: {result.refusal}"
                 since = file.version.arrived if file.version.serial >= self.table.ledger.config_serial else None
-                yield self.problem("file_set_aside", name, message, since=since, once=name not in present)
+                advice = self._way_out(file.version, result.refusal)
+                yield self.problem("file_set_aside", name, message, advice, since, once=name not in present)
+
+    def _way_out(self, version: FileVersion, refusal: str) -> str:
+        if refusal == TOO_HEAVY:
+            retry = f"Once there is more memory or time, run {self.forget_command(version, ' --undo')} to try it again."
+        else:
+            retry = "Mend the config or export the file again, and the next night reads it."
+        return f"{retry} If the file is not wanted, run {self.forget_command(version)}."
 
     def _failed_checks(self) -> Iterator[Problem]:
         """The new files that were taken in, although a sensor lost many readings or an expectation failed."""

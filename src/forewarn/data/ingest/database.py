@@ -5,7 +5,6 @@ import io
 import os
 import re
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -39,36 +38,21 @@ class DatabaseLocation(Location):
 
     def fetch(self, query: str, since: datetime) -> Generator[tuple[str, bytes], None, None]:
         """The name and content of each file that the query's rows fill. `since` is a local time."""
-        from sqlalchemy import DateTime, bindparam, text
-
-        statement = text(query).bindparams(bindparam("since", since, DateTime))
-        with self._connection() as connection:
-            if connection.dialect.name == "sqlite":  # it compares text, and a time may have been stored without zeros
-                statement = text(query).bindparams(since=f"{since:%Y-%m-%d}")
-            result = connection.execution_options(stream_results=True).execute(statement)
-            header, batches, part = list(result.keys()), result.partitions(_ROWS_AT_ONCE), 0
-            while rows := next(batches, None):
-                writer = csv.writer(content := io.StringIO(), lineterminator="\n")
-                writer.writerows([header, *rows])
-                while content.tell() < limits.PIECE_BYTES // 2 and (rows := next(batches, None)):
-                    writer.writerows(rows)
-                part += 1
-                yield f"{self._prefix}{part}.csv", content.getvalue().encode()
-
-    @contextmanager
-    def _connection(self) -> Iterator[Any]:
-        """A connection in a transaction that may not write, and that is never committed."""
-        from sqlalchemy import NullPool, create_engine
+        from sqlalchemy import DateTime, NullPool, bindparam, create_engine, text
         from sqlalchemy.exc import SQLAlchemyError
 
         try:
             url = self._with_password()
-            is_server = url.get_backend_name() in ("postgresql", "mysql", "mariadb")
-            engine = create_engine(url, poolclass=NullPool, connect_args={"connect_timeout": 30} if is_server else {})
-            with engine.connect() as connection:
-                if statement := _READ_ONLY.get(connection.dialect.name):
-                    connection.exec_driver_sql(statement)
-                yield connection
+            kind = url.get_backend_name()
+            # SQLite compares text, and a time may have been stored without zeros.
+            bound = bindparam("since", f"{since:%Y-%m-%d}") if kind == "sqlite" else bindparam("since", since, DateTime)
+            timeout = {"connect_timeout": 30} if kind in ("postgresql", "mysql", "mariadb") else {}
+            with create_engine(url, poolclass=NullPool, connect_args=timeout).connect() as connection:
+                if kind in _READ_ONLY:  # whatever the database, the transaction is never committed
+                    connection.exec_driver_sql(_READ_ONLY[kind])
+                result = connection.execution_options(stream_results=True).execute(text(query).bindparams(bound))
+                for part, content in enumerate(_as_csv(result), start=1):
+                    yield f"{self._prefix}{part}.csv", content
         except ImportError as error:
             raise ForewarnError(
                 f"{self.url} needs a driver: {error}. The extras `mssql` and `mysql` bring pymssql and pymysql."
@@ -88,3 +72,14 @@ class DatabaseLocation(Location):
             return url.set(database=str(path))
         of_host = f"{PASSWORD}_{re.sub('[^A-Z0-9]', '_', (url.host or '').upper())}"
         return url.set(password=os.environ.get(of_host) or os.environ.get(PASSWORD))
+
+
+def _as_csv(result: Any) -> Iterator[bytes]:
+    """The rows of a result, as files that each are read in one piece."""
+    batches = result.partitions(_ROWS_AT_ONCE)
+    for first in batches:
+        writer = csv.writer(content := io.StringIO(), lineterminator="\n")
+        writer.writerows([result.keys(), *first])
+        while content.tell() < limits.PIECE_BYTES // 2 and (rows := next(batches, None)):
+            writer.writerows(rows)
+        yield content.getvalue().encode()

@@ -56,7 +56,7 @@ def read_delimited(text: TextIO, source: FileSource) -> Iterator[RawTable]:
     for _ in range(layout.header_line):
         text.readline()
     next_line = layout.header_line + 1
-    for piece in text_pieces(text, quote='"'):
+    for piece in text_pieces(text):
         for header, body in _sections(piece, delimiter, clock):
             if header:
                 layout = _layout(delimiter, header, _lines(body), next_line)

@@ -1,5 +1,6 @@
 """What one piece of a large file tells the next."""
 
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +12,11 @@ from forewarn_edge.grid import Ints
 class FileContext:
     """How a file spells its dates and numbers, as far as it has been read."""
 
-    day_first: bool | None = None
+    arrived: int = field(default_factory=time.time_ns)
+    date_order: str | None = None
+    """The order of day, month and year, such as `dmy`, once a date has shown it."""
+    time_format: str | None = None
+    """The format that reads all the times of the piece that showed the order, if one does."""
     decimal: str | None = None
     machines: dict[str, list[str]] = field(default_factory=dict)
     """The values in each column that names a machine."""
@@ -21,7 +26,5 @@ class FileContext:
     """Whether each time has one row."""
     has_more: bool = False
     """Whether another piece follows the one being read."""
-    is_looking_ahead: bool = False
-    """Whether this piece is read only to settle an ambiguity in an earlier one."""
     repeated_hour: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """The wall-clock times at the end of the last piece, if they lie in the hour that comes twice in autumn."""

@@ -7,7 +7,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
@@ -15,6 +15,7 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from more_itertools import constrained_batches
 from python_calamine import CalamineError
 
 from forewarn.config import Source
@@ -24,7 +25,7 @@ from forewarn.data.ingest.delimited import ANY_HEADER, read_delimited
 from forewarn.data.ingest.json_records import read_json
 from forewarn.data.ingest.raw_table import RawTable, with_value_named_after_file
 from forewarn.data.ingest.shape_checks import refuse_records
-from forewarn.data.ingest.text import not_text, open_text
+from forewarn.data.ingest.text import open_text
 from forewarn.data.ingest.workbooks import read_workbook
 from forewarn.errors import BadFile
 
@@ -44,9 +45,12 @@ _DAMAGE = (
 def read_tables(name: str, file: IO[bytes], source: FileSource) -> Iterator[RawTable]:
     """The file's rows, from its start. A small file is one table, and a large one comes in pieces."""
     try:
-        yield from _joined(_by_format(name, file, source))
+        tables = _by_format(name, file, source)
+        batches = constrained_batches(tables, limits.PIECE_BYTES, get_len=lambda raw: raw.table.nbytes, strict=False)
+        yield from map(_stacked, batches)  # small tables, such as the sheets of a workbook, make one piece
     except UnicodeError as error:
-        raise not_text(source.encoding) from error
+        encoding = source.encoding or "UTF-8"
+        raise BadFile(f"it is not {encoding} text. If it is text at all, set `encoding` on its source.") from error
     except _DAMAGE as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) in errno.errorcode:
             raise  # the computer is at fault, not the file
@@ -107,41 +111,18 @@ def _parquet(file: IO[bytes]) -> Iterator[RawTable]:
     rows, columns = parquet.metadata.num_rows, parquet.metadata.num_columns
     limits.check_sensors(columns)
     limits.check_size(rows * columns * 2)
-    opaque = (
-        pa.types.is_list,
-        pa.types.is_map,
-        pa.types.is_binary,
-        pa.types.is_large_binary,
-        pa.types.is_fixed_size_binary,
-        pa.types.is_large_list,
-        pa.types.is_fixed_size_list,
-    )
     names = [column.name for column in parquet.schema_arrow if not column.name.startswith("__index_level_")]
     first = 1
     for batch in parquet.iter_batches(max(1, limits.PIECE_BYTES // (8 * max(1, columns))), columns=names):
         table = pa.table(batch)
         while any(pa.types.is_struct(column.type) for column in table.schema):
             table = table.flatten()
-        plain = [column.name for column in table.schema if not any(check(column.type) for check in opaque)]
-        yield RawTable(table.select(plain), np.arange(first, first + len(batch)))
+        opaque = [each.name for each in table.schema if pa.types.is_nested(each.type) or "binary" in str(each.type)]
+        yield RawTable(table.drop_columns(opaque), np.arange(first, first + len(batch)))
         first += len(batch)
 
 
-def _joined(tables: Iterable[RawTable]) -> Iterator[RawTable]:
-    """Join small tables, such as the sheets of a workbook, into pieces of the usual size."""
-    waiting: list[RawTable] = []
-    size = 0
-    for raw in tables:
-        waiting.append(raw)
-        size += raw.table.nbytes
-        if size >= limits.PIECE_BYTES // 2:
-            yield _stacked(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield _stacked(waiting)
-
-
-def _stacked(pieces: list[RawTable]) -> RawTable:
+def _stacked(pieces: tuple[RawTable, ...]) -> RawTable:
     return RawTable(
         pa.concat_tables([raw.table for raw in pieces], promote_options="permissive"),
         np.concatenate([raw.lines for raw in pieces]),

@@ -16,11 +16,13 @@ import pyarrow.compute as pc
 
 from forewarn.config import Machine, Source, name_key
 from forewarn.data.ingest.delimited import ANY_HEADER
+from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.formats import read_tables
-from forewarn.data.ingest.raw_table import TIME_NAME, RawTable, as_text
+from forewarn.data.ingest.raw_table import TIME_NAME, RawTable, folder_values, matches
 from forewarn.data.ingest.reader import read_file
 from forewarn.data.ingest.shape_checks import MACHINE_NAME, record_columns
-from forewarn.data.ingest.timestamps import UNKNOWN, read_times, settled_format
+from forewarn.data.ingest.time_columns import TIME_OF_DAY, take_times
+from forewarn.data.ingest.timestamps import UNKNOWN, read_times
 from forewarn.data.readings import Readings
 from forewarn.errors import AmbiguousValue, BadFile, SeveralMachines
 from forewarn.times import SECOND
@@ -95,7 +97,7 @@ def _source_keys(raw: RawTable) -> dict[str, Any]:
     names = raw.table.column_names
     head = {name: raw.table[name][:200] for name in names}
     dates = [name for name in names if _is_time(head[name])]
-    clocks = [name for name in names if _mostly(head[name], r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?")]
+    clocks = [name for name in names if _mostly(head[name], TIME_OF_DAY)]
     # Of several, the one that changes most is the time of the reading, and not of the export.
     dates.sort(key=lambda name: name not in _OWN_TIME)
     dates.sort(key=lambda name: (not TIME_NAME.search(name) and name not in _OWN_TIME, -len(pc.unique(head[name]))))
@@ -104,11 +106,11 @@ def _source_keys(raw: RawTable) -> dict[str, Any]:
         return {"time": (likely or names)[0]}
     has_clock = _mostly(head[dates[0]], r".*:.*|\d{5}[.,]\d+|\d{10,}([.,]\d+)?")
     keys: dict[str, Any] = {"time": [dates[0], clocks[0]] if clocks and not has_clock else dates[0]}
-    columns = record_columns(RawTable(raw.table.drop_columns(dates), raw.lines))
+    columns = record_columns(raw.without(dates))
     if names[0] == "c1":
         keys["header"] = 0
         numbers = [name for name in names if name not in dates and _mostly(head[name], r"\s*-?[\d.,]+")]
-        words = [name for name in names if name not in dates + clocks and _mostly(head[name], r".*[^\W\d].*")]
+        words = [name for name in names if name not in dates + clocks and _mostly(head[name], r".*\pL.*")]
         columns = (words[0], numbers[0]) if len(numbers) == 1 and words else None
     if columns:
         keys |= {"layout": "long", "name": columns[0], "value": columns[1]}
@@ -116,11 +118,11 @@ def _source_keys(raw: RawTable) -> dict[str, Any]:
 
 
 def _folders_of_machines(samples: list[tuple[str, bytes]], url: str) -> list[dict[str, str]]:
-    folders = {folder for name, _ in samples for folder in re.findall(r"([^/=]+)=([^/]*)/", name)}
+    folders = {folder for name, _ in samples for folder in folder_values(name).items()}
     return [
-        {column: unquote(value)}
+        {column: value}
         for column, value in sorted(folders)
-        if MACHINE_NAME.fullmatch(name_key(column)) and f"{column}={value}" not in url
+        if MACHINE_NAME.fullmatch(name_key(column)) and f"{column}={value}" not in unquote(url)
     ]
 
 
@@ -128,14 +130,11 @@ def _time_format(samples: list[tuple[str, bytes]], clock: str | list[str]) -> di
     """A file of 4 March cannot show whether the day comes first, so keep what another sample shows."""
     for name, content in samples:
         with suppress(BadFile):
-            raw = _first_table(name, content)
-            parts = [as_text(raw.table[raw.find(each, "time")]) for each in np.atleast_1d(clock)]
-            cells = pc.binary_join_element_wise(*parts, " ").to_pandas().str.strip()
-            cells = cells[cells.str.match(r"\d")]
-            if cells.empty or not re.match(r"\d\d?[/-]\d\d?[/-]\d{4}", cells.iloc[0]):
+            take_times(_first_table(name, content), name, Source(url="-", time=clock), UTC, context := FileContext())
+            if context.time_format:
+                return {"time_format": context.time_format}
+            if not context.date_order:  # these dates can be read in one way only
                 break
-            if time_format := settled_format(cells):
-                return {"time_format": time_format}
     return {}
 
 
@@ -147,7 +146,7 @@ def _is_time(cells: pa.ChunkedArray) -> bool:
 
 
 def _mostly(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(np.mean([bool(re.fullmatch(pattern, cell)) for cell in as_text(cells).to_pylist()]) > 0.7)
+    return bool(matches(cells, pattern).mean() > 0.7)
 
 
 def _named(names: Sequence[str], pattern: str) -> str | None:

@@ -29,15 +29,24 @@ def label_records(times: Ints, column: str, cells: pa.ChunkedArray, ends: Ints |
     return pa.table([times, pa.repeat(column, len(times)), values, end], schema=LABEL_RECORDS)
 
 
-def _ends(raw: RawTable, log: EventLog, zone: tzinfo) -> Ints | None:
-    if log.end is None:
-        return None
-    return read_times(raw.table[raw.find(log.end, "end")], raw.lines, zone, log.time_format, sparse=True)
+def log_records(raw: RawTable, times: Ints, log: EventLog, zone: tzinfo) -> pa.Table:
+    """One record for each entry of a log. With `state`, an alarm ends at the next row that says it went."""
+    ends = None
+    if log.end:
+        ends = read_times(raw.table[raw.find(log.end, "end")], raw.lines, zone, log.time_format, sparse=True)
+    if isinstance(log, MaintenanceLog):
+        return _maintenance_entries(raw, times, ends, log)
+    column = raw.find(log.code, "code")
+    alarms = label_records(times, LOG, raw.table[column], ends)
+    if log.state:
+        alarms = _paired(alarms, raw.table[raw.find(log.state.column, "state")], log.state)
+    elif not log.end:
+        _refuse_rows_of_states(raw, alarms, column)
+    return alarms.filter(pc.not_equal(alarms["value"], ""))
 
 
-def maintenance_entries(raw: RawTable, times: Ints, log: MaintenanceLog, zone: tzinfo) -> pa.Table:
-    """One record for each entry of a maintenance log."""
-    ends, kinds = _ends(raw, log, zone), raw.table[raw.find(log.code, "kind")]
+def _maintenance_entries(raw: RawTable, times: Ints, ends: Ints | None, log: MaintenanceLog) -> pa.Table:
+    kinds = raw.table[raw.find(log.code, "kind")]
     for kind, line in zip(as_text(kinds).to_pylist(), raw.lines.tolist(), strict=True):
         if kind.strip().casefold() not in MAINTENANCE_KINDS:
             raise BadFile(f"`{kind[:40]}` is no kind of entry. {suggest(kind, MAINTENANCE_KINDS)}", line)
@@ -50,17 +59,6 @@ def maintenance_entries(raw: RawTable, times: Ints, log: MaintenanceLog, zone: t
     )
     is_verdict = pc.is_in(entries["value"], pa.array(VERDICTS))
     return entries.set_column(1, "column", pc.if_else(is_verdict, scopes, MAINTENANCE))
-
-
-def logged_alarms(raw: RawTable, times: Ints, log: EventLog, zone: tzinfo) -> pa.Table:
-    """One record for each alarm of a log. With `state`, an alarm ends at the next row that says it went."""
-    column = raw.find(log.code, "code")
-    alarms = label_records(times, LOG, raw.table[column], _ends(raw, log, zone))
-    if log.state:
-        alarms = _paired(alarms, raw.table[raw.find(log.state.column, "state")], log.state)
-    elif not log.end:
-        _refuse_rows_of_states(raw, alarms, column)
-    return alarms.filter(pc.not_equal(alarms["value"], ""))
 
 
 def _paired(alarms: pa.Table, cells: pa.ChunkedArray, state: AlarmState) -> pa.Table:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import tzinfo
 from functools import cache
 
@@ -11,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forewarn.config import EventLog, Machine, Source, name_key
-from forewarn.config.machines import FileSource, MaintenanceLog
+from forewarn.config.machines import FileSource
 from forewarn.data import limits
 from forewarn.data.ingest.file_context import FileContext
-from forewarn.data.ingest.label_records import label_records, logged_alarms, maintenance_entries
+from forewarn.data.ingest.label_records import label_records, log_records
 from forewarn.data.ingest.numbers import NumericColumn
 from forewarn.data.ingest.quality_flags import with_outages
-from forewarn.data.ingest.raw_table import RawTable, as_text, with_value_named_after_file
+from forewarn.data.ingest.raw_table import RawTable, as_text, distinct, with_value_named_after_file
 from forewarn.data.ingest.records import timed_records
 from forewarn.data.ingest.shape_checks import refuse_alarm_word
 from forewarn.data.readings import DataIssue, Readings, Series
@@ -35,20 +34,16 @@ def readings_of(
 ) -> Readings:
     """The readings and label records in one piece of the file `name`. Raises BadFile."""
     drop_outliers = isinstance(source, Source) and machine.valid_times is None
-    raw, times, cut_off_at = timed_records(raw, name, source, zone, context, drop_outliers)
-    readings = Readings(times, raw.lines, errors=list(raw.errors), cut_off_at=cut_off_at, is_last=not context.has_more)
-    if isinstance(source, MaintenanceLog):
-        readings.label_records = maintenance_entries(raw, times, source, zone)
-    elif isinstance(source, EventLog):
-        readings.label_records = logged_alarms(raw, times, source, zone)
+    raw, readings = timed_records(raw, name, source, zone, context, drop_outliers)
+    if isinstance(source, EventLog):
+        readings.label_records = log_records(raw, readings.times, source, zone)
     elif isinstance(source, Source):
         readings.holds = source.layout == "long"
-        raw = with_outages(
-            _with_one_value_column(raw, source) if readings.holds else raw, source, machine.label_columns
-        )
+        raw = _with_one_value_column(raw, source) if readings.holds else raw
+        raw = with_outages(raw, source, machine.label_columns)
         named = raw if readings.holds or source.query else with_value_named_after_file(raw, name, source.url)
         readings.is_partial = readings.holds or named is not raw or len(machine.source) > 1
-        columns = _long(raw, source, times) if readings.holds else _wide(named)
+        columns = _long(raw, source, readings.times) if readings.holds else _wide(named)
         limits.check_sensors(len(columns))
         _split_columns(_respelled(columns, machine), readings, source, machine, context)
     return readings
@@ -57,13 +52,11 @@ def readings_of(
 def _with_one_value_column(raw: RawTable, source: Source) -> RawTable:
     """Some historians have a column of values for each type. Where the source's is empty, the others fill in."""
     value = raw.find(source.value, "value")
-    others = [name for name in raw.table.column_names if name != value and _TYPED_VALUE.fullmatch(name_key(name))]
-    table = raw.table
-    for other in others:
-        cells = as_text(table[value])
-        filled = pc.if_else(pc.is_in(cells, pa.array(["", "NULL"])), as_text(table[other]), cells)
-        table = table.set_column(table.column_names.index(value), value, filled)
-    return replace(raw, table=table)
+    for other in raw.table.column_names:
+        if other != value and _TYPED_VALUE.fullmatch(name_key(other)):
+            own, filling = as_text(raw.table[value]), as_text(raw.table[other])
+            raw = raw.with_column(value, pc.if_else(pc.is_in(own, pa.array(["", "NULL"])), filling, own))
+    return raw
 
 
 def _wide(raw: RawTable) -> Columns:
@@ -72,9 +65,9 @@ def _wide(raw: RawTable) -> Columns:
 
 
 def _long(raw: RawTable, source: Source, times: Ints) -> Columns:
-    encoded = as_text(raw.table[raw.find(source.name, "name")]).combine_chunks().dictionary_encode()
-    limits.check_sensors(len(encoded.dictionary))
-    spellings, which = [name.strip() for name in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
+    spellings, which = distinct(raw.table[raw.find(source.name, "name")])
+    limits.check_sensors(len(spellings))
+    spellings = [name.strip() for name in spellings]
     first: dict[str, int] = {}
     for place, name in enumerate(spellings):
         twin = first.setdefault(name_key(name), place)
@@ -82,20 +75,18 @@ def _long(raw: RawTable, source: Source, times: Ints) -> Columns:
         if twin != place and not np.isin(times[which == place], times[which == twin]).any():
             spellings[place] = spellings[twin]
     names, merged = np.unique(spellings, return_inverse=True)
-    which = merged.astype(np.int16)[which]
-    order = np.argsort(which, kind="stable")
+    sensors = merged.astype(np.int16)[which]
+    order = np.argsort(sensors, kind="stable")
     values = raw.table[raw.find(source.value, "value")].take(order)
-    ends = np.cumsum(np.bincount(which, minlength=len(names))).tolist()
+    ends = np.cumsum(np.bincount(sensors, minlength=len(names))).tolist()
     spans = zip(names.tolist(), [0, *ends], ends, strict=False)
     return {name: (order[start:end], values[start:end]) for name, start, end in spans if not _NO_SENSOR.fullmatch(name)}
 
 
 def _respelled(columns: Columns, machine: Machine) -> Columns:
     """Use the config's names, and leave out what it ignores. `T` and `t` in one file stay two sensors."""
-    spellings, ignored = (
-        machine.spellings,
-        set(map(name_key, machine.ignore)) - set(map(name_key, machine.label_columns)),
-    )
+    spellings = machine.spellings
+    ignored = set(map(name_key, machine.ignore)) - set(map(name_key, machine.label_columns))
     named: Columns = {}
     for name, column in columns.items():
         if name_key(name) not in ignored:
@@ -113,16 +104,13 @@ def _split_columns(
     if not readings.is_partial:  # the last file's label must not hold through this one
         blank = np.arange(len(readings.times)), pa.chunked_array([pa.nulls(len(readings.times))])
         columns = dict.fromkeys(machine.optional_label_columns, blank) | columns
-    readings.label_records = pa.concat_tables(
-        [readings.label_records]
-        + [
-            label_records(readings.times[records], name, text)
-            for name, (records, text) in columns.items()
-            if name in label_columns
-        ]
-    )
-    for name in label_columns & columns.keys() if not source.query else ():
-        refuse_alarm_word(name, columns[name][1])
+    labels = [readings.label_records]
+    for name, (records, column) in columns.items():
+        if name in label_columns:
+            labels.append(label_records(readings.times[records], name, column))
+            if not source.query:
+                refuse_alarm_word(name, column)
+    readings.label_records = pa.concat_tables(labels)
     declared = set(machine.spellings.values())
     own_missing = {name: sensor.missing for name, sensor in machine.sensors.items()}
     sensors = {
@@ -171,6 +159,6 @@ def _file_decimal(sensors: dict[str, NumericColumn], source: Source, context: Fi
             context.decimal = shown.pop()
         return source.decimal or context.decimal or ("." if source.is_database else None)
 
-    if context.decimal is None and (context.has_more or context.is_looking_ahead):
+    if context.decimal is None and context.has_more:
         decimal()  # other pieces may need it
     return decimal

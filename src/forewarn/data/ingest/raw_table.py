@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forewarn.config import name_key
 from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile, suggest
-from forewarn_edge.grid import Ints
+from forewarn_edge.grid import Ints, Mask
 
 TIME_NAME = re.compile(r"(?i)time|date|zeit|datum|fecha|hora")
 DATE = re.compile(r"\s*\d{1,4}[./-](\d\d?|[^\W\d]{3,4})[./-]\d{1,4}\b|\s*\d{4}-\d\d-\d\dT")
@@ -44,6 +46,14 @@ class RawTable:
         """Only these rows, in this order."""
         return replace(self, table=self.table.take(rows), lines=self.lines[rows])
 
+    def without(self, columns: str | list[str]) -> "RawTable":
+        """All but these columns."""
+        return replace(self, table=self.table.drop_columns(columns))
+
+    def with_column(self, name: str, cells: pa.ChunkedArray) -> "RawTable":
+        """With other cells in one of its columns."""
+        return replace(self, table=self.table.set_column(self.table.column_names.index(name), name, cells))
+
 
 def with_value_named_after_file(raw: RawTable, file: str, url: str = "") -> RawTable:
     """One file per sensor: a lone column of values takes the file's name, less its suffix and any date.
@@ -66,10 +76,26 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string()).fill_null("")
 
 
+def distinct(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
+    """The distinct texts of a column, and the position of each cell's among them."""
+    encoded = as_text(column).combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
 def map_texts(column: pa.ChunkedArray, recode: Callable[[str], str]) -> pa.Array:
     """Apply a function to each distinct text of a column."""
-    encoded = as_text(column).combine_chunks().dictionary_encode()
-    return pa.array(map(recode, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+    texts, which = distinct(column)
+    return pa.array(map(recode, texts), pa.string()).take(which)
+
+
+def matches(column: pa.ChunkedArray, pattern: str) -> Mask:
+    """Which cells, as text, match a regular expression in full."""
+    return pc.match_substring_regex(as_text(column), f"^(?:{pattern})$").to_numpy()
+
+
+def folder_values(path: str) -> dict[str, str]:
+    """What the folders of a path such as `machine=a/day.csv` say, by name."""
+    return {name: unquote(value) for name, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
 
 
 def no_column(name: str, key: str, names: Iterable[str]) -> BadFile:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import tzinfo
-from itertools import chain, islice, pairwise
+from itertools import islice
 from typing import IO
 
 import numpy as np
+from more_itertools import peekable
 
 from forewarn.config import EventLog, Machine
 from forewarn.config.machines import FileSource
@@ -21,7 +22,9 @@ from forewarn.errors import AmbiguousValue, BadFile
 from forewarn_edge.zones import parse_zone
 
 
-def read_file(name: str, file: IO[bytes], source: FileSource, machine: Machine, zone: tzinfo) -> Iterator[Readings]:
+def read_file(
+    name: str, file: IO[bytes], source: FileSource, machine: Machine, zone: tzinfo, context: FileContext | None = None
+) -> Iterator[Readings]:
     """The readings of a file, in one piece unless it is large. Raises BadFile, perhaps after some pieces.
 
     `zone` is the plant's, and applies unless the source has its own.
@@ -33,22 +36,22 @@ def read_file(name: str, file: IO[bytes], source: FileSource, machine: Machine, 
             raw = run_query(source.query, raw, name)
         return readings_of(name, raw, source, machine, zone, context)
 
-    context, done = FileContext(), 0
+    def pieces_from(first: int) -> "peekable[RawTable]":
+        return peekable(islice((raw for raw in read_tables(name, file, source) if len(raw.table)), first, None))
+
+    context, done, pieces = context or FileContext(), 0, pieces_from(0)
     columns: dict[str, None] = {}
-    pieces = _with_next(read_tables(name, file, source))
-    while piece := next(pieces, None):
-        raw, following = piece
-        context.has_more, repeated_hour = following is not None, context.repeated_hour
+    while raw := next(pieces, None):
+        context.has_more, repeated_hour = bool(pieces), context.repeated_hour
         try:
-            readings = parse(raw, context=context)
+            readings = parse(raw, context)
         except AmbiguousValue:
-            if not _settle(context, (raw for raw, _ in pieces), parse):
+            if not _settle(context, pieces, parse):
                 raise
-            context.repeated_hour = repeated_hour
-            pieces = islice(_with_next(read_tables(name, file, source)), done, None)
+            context.repeated_hour, pieces = repeated_hour, pieces_from(done)
             continue
         columns |= dict.fromkeys(readings.columns)
-        readings.columns = list(columns)
+        readings.columns, readings.is_last = list(columns), not context.has_more
         done += 1
         if context.has_rows or context.has_more:
             yield readings
@@ -58,20 +61,13 @@ def read_file(name: str, file: IO[bytes], source: FileSource, machine: Machine, 
         yield Readings(np.empty(0, np.int64), np.empty(0, np.int64))  # a quiet day
 
 
-def _with_next(tables: Iterator[RawTable]) -> Iterator[tuple[RawTable, RawTable | None]]:
-    """Each table that has rows, with the one that follows it."""
-    for raw, following in pairwise(chain((raw for raw in tables if len(raw.table)), [None])):
-        assert raw is not None
-        yield raw, following
-
-
 def _settle(context: FileContext, later: Iterator[RawTable], parse: Callable[..., Readings]) -> bool:
     """Read on until a piece shows the order of day and month, or the decimal mark. Returns whether one did."""
     for raw in later:
-        trial = replace(context, is_looking_ahead=True, machines={})
+        trial = replace(context, machines={})
         with suppress(BadFile):
-            parse(raw, context=trial)
-        if (trial.day_first, trial.decimal) != (context.day_first, context.decimal):
-            context.day_first, context.decimal = trial.day_first, trial.decimal
+            parse(raw, trial)
+        if (trial.date_order, trial.decimal) != (context.date_order, context.decimal):
+            context.date_order, context.decimal = trial.date_order, trial.decimal
             return True
     return False

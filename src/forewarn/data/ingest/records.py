@@ -1,10 +1,7 @@
 """A file's rows as this machine's records, in time order."""
 
 import re
-from dataclasses import replace
 from datetime import tzinfo
-from pathlib import PurePosixPath
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,35 +11,29 @@ import pyarrow.compute as pc
 from forewarn.config import Source, code_key, name_key
 from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
-from forewarn.data.ingest.raw_table import RawTable, as_text, map_texts
+from forewarn.data.ingest.raw_table import RawTable, distinct, folder_values, map_texts, matches
 from forewarn.data.ingest.shape_checks import MACHINE_NAME, refuse_named_machines, refuse_records, refuse_shared_times
 from forewarn.data.ingest.time_columns import take_times, with_one_time_column
 from forewarn.data.ingest.timestamps import FAR_OFF, UNKNOWN, outlier_times
-from forewarn.data.readings import DataIssue
+from forewarn.data.readings import DataIssue, Readings
 from forewarn.errors import BadFile
 from forewarn_edge.grid import Ints
 
 
-class Records(NamedTuple):
-    """The rows that have a time, in time order, without the columns that gave it."""
-
-    raw: RawTable
-    times: Ints
-    cut_off_at: int | None
-    """The time of the file's last row, if its line has no end."""
-
-
 def timed_records(
     raw: RawTable, path: str, source: FileSource, zone: tzinfo, context: FileContext, drop_outliers: bool
-) -> Records:
-    """The rows that `where` selects, with their times. With `drop_outliers`, a lone far-off time is a bad reading."""
+) -> tuple[RawTable, Readings]:
+    """The rows that `where` selects, without their time columns, and readings that so far have only their times.
+
+    With `drop_outliers`, a lone far-off time is a bad reading.
+    """
     clock = raw.find(source.time[0], "time")
-    is_wide = isinstance(source, Source) and source.layout == "wide"
+    context.is_wide = is_wide = isinstance(source, Source) and source.layout == "wide"
     raw = _selected(raw, path, source)
     refuse_named_machines(raw, context)
-    if is_wide and len(raw.table):
+    file_rows = len(raw.table)
+    if is_wide and file_rows:
         raw = with_one_time_column(raw, clock)
-    context.is_wide = is_wide
     raw, cells, times = take_times(raw, path, source, zone, context)
     if isinstance(source, Source) and not is_wide:
         times = _with_starting_values(times, raw.table[raw.find(source.name, "name")])
@@ -57,27 +48,24 @@ def timed_records(
         raw, times = raw.take(rows), times[rows]
     if is_wide and len(times):
         refuse_records(raw)
-        refuse_shared_times(raw, times, clock, None, None)
+        own = np.flatnonzero(rows < file_rows)  # the rows of further time columns share times anyway
+        refuse_shared_times(raw if len(own) == len(rows) else raw.take(own), times[own], clock)
     elif not is_wide and isinstance(source, Source):
         refuse_shared_times(raw, times, clock, raw.find(source.name, "name"), raw.find(source.value, "value"))
-    return Records(replace(raw, errors=raw.errors + errors), times, cut_off_at)
+    return raw, Readings(times, raw.lines, cut_off_at=cut_off_at, errors=raw.errors + errors)
 
 
 def _selected(raw: RawTable, path: str, source: FileSource) -> RawTable:
     """The rows that `where` selects, without its columns. A folder such as `machine=a` counts as a column."""
-    folders = dict(part.split("=", 1) for part in PurePosixPath(path).parts[:-1] if "=" in part)
-    where = {name_key(name): value for name, value in source.where.items()}
-    for name, value in folders.items():
-        if name_key(name) in where:
-            is_selected = code_key(where.pop(name_key(name))) == code_key(unquote(value))
-            raw = raw if is_selected else raw.take(np.empty(0, np.int64))
-        elif MACHINE_NAME.fullmatch(name_key(name)) and f"{name}={value}" not in source.url:
+    where = {name_key(name): name for name in source.where}
+    for name, value in folder_values(path).items():
+        if key := where.pop(name_key(name), None):
+            raw = raw if code_key(source.where[key]) == code_key(value) else raw.take(np.empty(0, np.int64))
+        elif MACHINE_NAME.fullmatch(name_key(name)) and f"{name}={value}" not in unquote(source.url):
             raise BadFile("its folder names a machine. Pick one with `where`.", fix={"where": {name: value}})
-    for name, value in source.where.items():
-        if name_key(name) in where:
-            column = raw.find(name, "where")
-            raw = raw.take(pc.indices_nonzero(pc.equal(map_texts(raw.table[column], code_key), code_key(value))))
-            raw = replace(raw, table=raw.table.drop_columns(column))
+    for key in where.values():
+        column, wanted = raw.find(key, "where"), code_key(source.where[key])
+        raw = raw.take(pc.indices_nonzero(pc.equal(map_texts(raw.table[column], code_key), wanted))).without(column)
     return raw
 
 
@@ -86,7 +74,7 @@ def _with_starting_values(times: Ints, names: pa.ChunkedArray) -> Ints:
     known = times != UNKNOWN
     if not known.any() or np.ptp(times[known]) < FAR_OFF:
         return times
-    sensors = as_text(names).combine_chunks().dictionary_encode().indices.to_numpy()
+    _, sensors = distinct(names)
     is_only = np.bincount(sensors)[sensors] == 1
     if not len(others := times[known & ~is_only]):
         return times
@@ -100,7 +88,7 @@ def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: b
     if not known.all():
         # Empty rows, units under the header and a repeated header hold no numbers, so nothing is lost.
         bad = ~known
-        bad[bad] = _has_number([as_text(column.filter(bad)) for column in [cells, *raw.table.columns]])
+        bad[bad] = np.any([matches(each.filter(bad), r"(?s)\s*-?\d.*") for each in [cells, *raw.table.columns]], axis=0)
         if bad.any():
             cell = str(cells[bad.argmax()].as_py())[:40]
             cause = f"`{cell}` is no time; `time_format` can say how to read it"
@@ -113,7 +101,3 @@ def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: b
         errors.append(DataIssue.where("outlier", outliers, raw.lines[rows], cause))
         rows = rows[~outliers]
     return rows, errors
-
-
-def _has_number(columns: list[pa.ChunkedArray]) -> Ints:
-    return np.any([pc.match_substring_regex(column, r"^\s*-?\d").to_numpy() for column in columns], axis=0)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from forewarn.config import code_key, name_key
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.query import quoted
-from forewarn.data.ingest.raw_table import RawTable, as_text, map_texts
+from forewarn.data.ingest.raw_table import RawTable, as_text, distinct, map_texts, matches
 from forewarn.errors import BadFile, SeveralMachines
 from forewarn_edge.grid import Ints
 
@@ -18,8 +18,9 @@ SENSOR_NAME = re.compile(
     r"name|(tag|var|variable|sensor|signal|point|channel|item|metric|entity|node)(name|id|path)?|field"
 )
 VALUE_NAME = re.compile(r"(var|tag|float|double)?val(ue)?([(\[].*)?|v")
+_SURE_NAMES = ("name", "tag", "tagname", "sensor")
 _IDENTIFIER = re.compile(r".*(id|no|nr|number|unit|line|station)")
-_NUMBER = r"^\s*[+-]?[\d.,]+"
+_NUMBER = r"\s*[+-]?[\d.,]+"
 _SAMPLE = 2000
 
 
@@ -37,9 +38,6 @@ def refuse_named_machines(raw: RawTable, context: FileContext) -> None:
 
 def refuse_records(raw: RawTable) -> None:
     """Refuse, as a wide file, one that has a column of sensors' names and one of their values."""
-    names = raw.table.column_names
-    if not any(SENSOR_NAME.fullmatch(name_key(name)) or VALUE_NAME.fullmatch(name_key(name)) for name in names):
-        return
     if columns := record_columns(raw):
         cause = f"its columns `{columns[0]}` and `{columns[1]}` look like records of several sensors."
         raise BadFile(cause, fix={"layout": "long", "name": columns[0], "value": columns[1]})
@@ -47,17 +45,14 @@ def refuse_records(raw: RawTable) -> None:
 
 def record_columns(raw: RawTable) -> tuple[str, str] | None:
     """The columns of names and of values, if the table has a record for each reading."""
+    values = [name for name in raw.table.column_names if VALUE_NAME.fullmatch(name_key(name))]
+    named = [name for name in raw.table.column_names if SENSOR_NAME.fullmatch(name_key(name))]
+    if not (values or named):
+        return None
     head = {name: as_text(raw.table[name][:_SAMPLE]) for name in raw.table.column_names}
-    numeric = [
-        name for name, cells in head.items() if np.mean(pc.match_substring_regex(cells, _NUMBER + "$").to_numpy()) > 0.5
-    ]
-    values = [name for name in head if VALUE_NAME.fullmatch(name_key(name))]
-    named = [name for name in head if SENSOR_NAME.fullmatch(name_key(name))]
-    if (
-        len(values) == 1
-        and named
-        and (name_key(named[0]) in ("name", "tag", "tagname", "sensor") or _alternates(head[named[0]], 0))
-    ):
+    numeric = [name for name, cells in head.items() if matches(cells, _NUMBER).mean() > 0.5]
+    is_named = bool(named) and (name_key(named[0]) in _SURE_NAMES or _alternates(head[named[0]], 0))
+    if len(values) == 1 and is_named:
         return named[0], values[0]
     # Otherwise one of the two must have a usual name, and the names must keep changing from row to row.
     if len(values or numeric) == 1:
@@ -70,7 +65,7 @@ def record_columns(raw: RawTable) -> tuple[str, str] | None:
 
 
 def refuse_shared_times(
-    raw: RawTable, times: Ints, clock: str, sensor_column: str | None, value_column: str | None
+    raw: RawTable, times: Ints, clock: str, sensor_column: str | None = None, value_column: str | None = None
 ) -> None:
     """Refuse a file in which readings of one sensor keep sharing a time, and another column tells them apart."""
     others = [name for name in raw.table.column_names if name not in (sensor_column, value_column)]
@@ -78,22 +73,21 @@ def refuse_shared_times(
         return
     groups: Ints = np.cumsum(np.diff(times, prepend=times[:1]) > 0, dtype=np.int64)
     if sensor_column:
-        sensors = as_text(raw.table[sensor_column]).combine_chunks().dictionary_encode()
-        groups = np.unique(groups * len(sensors.dictionary) + sensors.indices.to_numpy(), return_inverse=True)[1]
+        sensors, which = distinct(raw.table[sensor_column])
+        groups = np.unique(groups * len(sensors) + which, return_inverse=True)[1]
     sizes = np.bincount(groups)
     shared = np.flatnonzero(sizes[groups] > 1)
     is_mostly_shared = len(times) >= 1.5 * len(sizes)
     if len(shared) < (4 if is_mostly_shared else 10):
         return
     for name in others:
-        encoded = as_text(raw.table[name].take(shared)).combine_chunks().dictionary_encode()
-        kinds = encoded.dictionary.to_pylist()
+        kinds, which = distinct(raw.table[name].take(shared))
         if not 1 < len(kinds) <= 1.5 * sizes.max() or "" in kinds:
             continue
         # Where few rows share a time, a switch that flips within one second must not pass for two machines.
         is_identifier = _IDENTIFIER.fullmatch(name_key(name)) or not any(re.match(_NUMBER, kind) for kind in kinds)
         is_stable = is_mostly_shared or (is_identifier and _mostly_in_one_run(shared))
-        if is_stable and len(np.unique(groups[shared] * len(kinds) + encoded.indices)) > 0.99 * len(shared):
+        if is_stable and len(np.unique(groups[shared] * len(kinds) + which)) > 0.99 * len(shared):
             if re.match(r"\d\d?:\d\d", kinds[0]):
                 raise BadFile(f"its time of day is in `{name}`.", fix={"time": [clock, name]})
             raise SeveralMachines(name, kinds)

@@ -7,7 +7,6 @@ from typing import IO, TextIO
 import charset_normalizer
 
 from forewarn.data import limits
-from forewarn.errors import BadFile
 
 _LINES_IN_A_CELL = 1000
 
@@ -32,22 +31,16 @@ def open_text(file: IO[bytes], encoding: str | None) -> TextIO:
     readable = charset_normalizer.from_bytes(sample, cp_isolation=encodings, threshold=10, steps=1)
     match = min(readable, key=lambda match: match.encoding != "utf_8", default=None)  # no other text is UTF-8 by luck
     if match is None:
-        raise not_text(encoding)
+        raise UnicodeError("no encoding fits")
     return _TextView(file, "utf_8_sig" if match.encoding == "utf_8" else match.encoding, newline="")
 
 
-def not_text(encoding: str | None) -> BadFile:
-    """The refusal of a file that cannot be decoded."""
-    return BadFile(f"it is not {encoding or 'UTF-8'} text. If it is text at all, set `encoding` on its source.")
-
-
-def text_pieces(text: TextIO, quote: str | None = None) -> Iterator[str]:
-    """The rest of the text, in pieces of whole lines. No piece ends between two `quote` marks."""
+def text_pieces(text: TextIO) -> Iterator[str]:
+    """The rest of the text, in pieces of whole lines. No piece ends between two quotation marks."""
     while piece := text.read(limits.PIECE_BYTES):
         lines = [piece, text.readline(limits.PIECE_BYTES)]
-        if quote and lines[1]:
-            quotes = piece.count(quote) + lines[1].count(quote)
-            while quotes % 2 and lines[-1] and len(lines) < _LINES_IN_A_CELL:
-                lines.append(text.readline(2**16))
-                quotes += lines[-1].count(quote)
+        quotes = piece.count('"') + lines[1].count('"') if lines[1] else 0
+        while quotes % 2 and lines[-1] and len(lines) < _LINES_IN_A_CELL:
+            lines.append(text.readline(2**16))
+            quotes += lines[-1].count('"')
         yield "".join(lines)

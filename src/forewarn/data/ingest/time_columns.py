@@ -1,7 +1,6 @@
 """A file's time, where it is more than one plain column: in several columns, in the header, or in the file's name."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import tzinfo
 from itertools import chain
@@ -14,15 +13,18 @@ from forewarn.config import Source, name_key
 from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.query import quoted
-from forewarn.data.ingest.raw_table import DATE, TIME_NAME, RawTable, as_text
-from forewarn.data.ingest.shape_checks import refuse_shared_times
+from forewarn.data.ingest.raw_table import DATE, TIME_NAME, RawTable, as_text, map_texts, matches
 from forewarn.data.ingest.timestamps import UNKNOWN, is_time_number, read_times
 from forewarn.errors import BadFile
 from forewarn.times import DAY, SECOND
 from forewarn_edge.grid import Ints
 from forewarn_edge.zones import parse_zone
 
+TIME_OF_DAY = r"\s*\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?"
 _YEAR_1901 = -2_177_452_800 * SECOND
+_ZONE = re.compile(r"(?i)(?<![a-z])(?:UTC|GMT) ?(?:([+-])(\d\d?):?(\d\d)?)?(?![a-z])")
+_MILLISECONDS = ("millitm", "ms", "msec", "millis", "millisecond", "milliseconds")
+"""Some controllers write whole seconds, and the milliseconds in a column with one of these names."""
 
 
 def with_one_time_column(raw: RawTable, clock: str) -> RawTable:
@@ -30,17 +32,12 @@ def with_one_time_column(raw: RawTable, clock: str) -> RawTable:
     names = raw.table.column_names
     others = [name for name in names if name != clock and TIME_NAME.search(name) and _holds_times(raw.table[name])]
     if all(raw.table[name].equals(raw.table[clock]) for name in others):
-        return replace(raw, table=raw.table.drop_columns(others))
+        return raw.without(others)
     groups = {name: own for name in others if (own := _timed_by(name, names, clock, others))}
     if not groups:
         return raw
     taken = {clock, *others, *chain.from_iterable(groups.values())}
     groups = {clock: [name for name in names if name not in taken]} | groups
-    # Once the sensors are under each other, rows share times anyway, so look for a second machine now.
-    first = replace(raw, table=raw.table.select(groups[clock]))
-    stamps = as_text(raw.table[clock]).combine_chunks()
-    rows = pc.sort_indices(stamps).to_numpy()[pc.sum(pc.equal(stamps, "")).as_py() :]
-    refuse_shared_times(first.take(rows), stamps.take(rows).dictionary_encode().indices.to_numpy(), clock, None, None)
     tables = [raw.table.select([time, *own]).rename_columns([clock, *own]) for time, own in groups.items()]
     table = pa.concat_tables(tables, promote_options="default")
     return replace(raw, table=table, lines=np.tile(raw.lines, len(groups)), ends_mid_line=False)
@@ -70,9 +67,7 @@ def take_times(
     cells = raw.table[clock[0]]
     if len(clock) > 1:
         cells = pc.binary_join_element_wise(*(as_text(raw.table[name]) for name in clock), " ")
-    if source.timezone is None and (
-        named := re.search(r"(?i)(?<![a-z])(?:UTC|GMT) ?(?:([+-])(\d\d?):?(\d\d)?)?(?![a-z])", clock[-1])
-    ):
+    if source.timezone is None and (named := _ZONE.search(clock[-1])):
         zone = parse_zone(f"{named[1]}{int(named[2]):02}:{named[3] or '00'}" if named[1] else "UTC")
     time_format = source.time_format
     if time_format is None:
@@ -86,11 +81,12 @@ def take_times(
         raise BadFile(f"its times in `{clock[0]}` have no year. Add one with a `query`, or name it in `time_format`.")
     if is_one_day and (np.abs(np.diff(known)) > 0.9 * DAY).any():
         raise BadFile(f"`{clock[0]}` has no date, and runs past midnight. Build the date with a `query`.")
-    table = raw.table.drop_columns(clock)
-    if name := next(_millisecond_columns(table, known), None):
-        times = np.where(times == UNKNOWN, UNKNOWN, times + _milliseconds(table[name]) * 10**6)
-        table = table.drop_columns(name)
-    return replace(raw, table=table), cells, times
+    for name in raw.table.column_names:
+        is_named = name_key(name) in _MILLISECONDS and name not in clock
+        if is_named and not (known % SECOND).any() and matches(raw.table[name], r"\s*\d{0,3}").all():
+            counts = map_texts(raw.table[name], lambda text: text.strip() or "0").cast(pa.int64()).to_numpy()
+            return raw.without([*clock, name]), cells, np.where(times == UNKNOWN, UNKNOWN, times + counts * 10**6)
+    return raw.without(clock), cells, times
 
 
 def _refuse_elapsed_time(name: str, cells: pa.ChunkedArray) -> None:
@@ -114,7 +110,7 @@ def _has_no_date(cells: pa.ChunkedArray, time_format: str | None) -> bool:
         return pa.types.is_time(cells.type)
     if time_format:
         return not re.search("%[dejcxs]|ISO8601|mixed", time_format)
-    return any(re.fullmatch(r"\s*\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", cell) for cell in as_text(cells[:3]).to_pylist())
+    return bool(matches(cells[:3], TIME_OF_DAY).any())
 
 
 def _date_in(path: str, clock: str) -> str:
@@ -124,19 +120,3 @@ def _date_in(path: str, clock: str) -> str:
             f"`{clock}` has no date, and the file's name has none. Name both columns: `time: [DATE, {clock}]`."
         )
     return "-".join(dates[-1])
-
-
-def _millisecond_columns(table: pa.Table, times: Ints) -> Iterator[str]:
-    """Some controllers write whole seconds, and the milliseconds in a column of their own."""
-    for name in table.column_names:
-        is_named_so = name_key(name) in ("millitm", "ms", "msec", "millis", "millisecond", "milliseconds")
-        if (
-            is_named_so
-            and not (times % SECOND).any()
-            and pc.all(pc.match_substring_regex(as_text(table[name]), r"^\s*\d{0,3}$")).as_py()
-        ):
-            yield name
-
-
-def _milliseconds(cells: pa.ChunkedArray) -> Ints:
-    return pc.utf8_lpad(pc.utf8_trim_whitespace(as_text(cells)), 1, "0").cast(pa.int64()).to_numpy()

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,13 @@ from forewarn_edge.grid import Ints, Mask
 
 UNKNOWN = np.iinfo(np.int64).min
 FAR_OFF = 180 * DAY
+_YEAR = 366 * DAY
 _EXCEL_1970 = 25_569
 _EXCEL_1990 = 32_874
 _HALF_DAYS = {"AM": r"a\.\s?m\.|오전|上午|午前", "PM": r"p\.\s?m\.|오후|下午|午後"}
 _SECONDS_FROM_1601, _SECONDS_FROM_1904 = 11_644_473_600, 2_082_844_800
 _MAX_SPELLINGS = 8
+_SHORT_DATE = r"\d\d/\d\d?/\d\d?\b"
 _STEP_BACK = 15 * 60 * SECOND
 """A clock that goes back by this much or more has changed to winter time."""
 _OFFSET = r"(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
@@ -79,41 +81,54 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, cont
     if time_format is None and _mostly_numbers(cells):
         return _from_numbers(cells)
     cells = _with_english_half_days(cells, time_format)
-    if (is_24 := cells.str.contains(r"[ T]24:00(?::00)?$").to_numpy(bool)).any():  # the end of that day
-        times, local = _from_text(
-            pa.chunked_array([cells.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True)]),
-            lines,
-            time_format,
-            context,
-        )
-        return np.where(is_24 & (times != UNKNOWN), times + DAY, times), local
+    is_24 = cells.str.contains(r"[ T]24:00(?::00)?$").to_numpy(bool)  # the end of that day
+    cells = cells.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True) if is_24.any() else cells
     cells = cells if time_format else _with_plain_offsets(cells, lines)
-    local = ~cells.str.contains(_OFFSET).to_numpy(bool)
-    if time_format is not None:
-        return _parse(cells, time_format), local & ("%z" not in time_format)
-    cells = cells.str.replace(r"(:\d\d),(\d+)|(:\d\d:\d\d):(\d+)", r"\1\3.\2\4", regex=True)
-    _refuse_year_first(cells, lines)
-    if context.day_first is not None:
-        return _by_example(cells, context.day_first), local
-    day_first, month_first = _by_example(cells, day_first=True), _by_example(cells, day_first=False)
-    lead = np.count_nonzero(day_first != UNKNOWN) - np.count_nonzero(month_first != UNKNOWN)
-    if lead == 0 and (differ := day_first != month_first).any():
-        cell = cells[int(differ.argmax())]
-        raise AmbiguousValue(
-            f"`{cell}` could have the day or the month first. Set `time_format` on its source: "
-            f'"{_spelling(cell, day_first=True)}" or "{_spelling(cell, day_first=False)}".',
-            int(lines[differ.argmax()]),
-        )
-    if lead:
-        context.day_first = bool(lead > 0)
-    return day_first if lead >= 0 else month_first, local
+    local = ~cells.str.contains(_OFFSET).to_numpy(bool) & ("%z" not in (time_format or ""))
+    times = _parse(cells, time_format) if time_format else _in_their_order(cells, lines, context)
+    return np.where(is_24 & (times != UNKNOWN), times + DAY, times), local
 
 
-def settled_format(cells: pd.Series) -> str | None:
-    """The one format that reads all of these dates with slashes, if they show the order of day and month."""
-    formats = {_spelling(cells.iloc[0], day_first) for day_first in (True, False)}
-    fitting = [each for each in formats if each and (_parse(cells, each) != UNKNOWN).all()]
-    return fitting[0] if len(fitting) == 1 else None
+def _in_their_order(cells: pd.Series, lines: Ints, context: FileContext) -> Ints:
+    """Read the dates in the order of day, month and year that fits the most, and refuse them if several orders do."""
+    plain = cells.str.replace(r"(:\d\d),(\d+)|(:\d\d:\d\d):(\d+)", r"\1\3.\2\4", regex=True)
+    if context.date_order:
+        return _by_example(plain, context.date_order)
+    orders = ["dmy", "mdy", "ymd"] if plain.head(1000).str.match(_SHORT_DATE).any() else ["dmy", "mdy"]
+    readings = {order: _by_example(plain, order) for order in orders}
+    most = max(np.count_nonzero(times != UNKNOWN) for times in readings.values())
+    fitting = {order: times for order, times in readings.items() if np.count_nonzero(times != UNKNOWN) == most}
+    order, times = next(iter(fitting.items()))
+    if most and order != "ymd" and "ymd" in fitting and _is_year_last(times, fitting["ymd"], context.arrived):
+        del fitting["ymd"]
+    if (differ := np.any([each != times for each in fitting.values()], axis=0)).any():
+        raise _ambiguous_date(plain[int(differ.argmax())], int(lines[differ.argmax()]), fitting, context.arrived)
+    if len(fitting) == 1:
+        context.date_order = order
+        spelling = _spelling(plain[int(np.argmax(times != UNKNOWN))], order)
+        context.time_format = spelling if spelling and np.array_equal(_parse(cells, spelling), times) else None
+    return times
+
+
+def _is_year_last(year_last: Ints, year_first: Ints, arrived: int) -> bool:
+    """Whether short dates cannot have the year first: they would leap by years, be yet to come, or be much older."""
+    last, first = (times[times != UNKNOWN] for times in (year_last, year_first))
+    leaps = np.ptp(first) // 10 > np.ptp(last) + DAY
+    is_much_older = np.ptp(first) >= np.ptp(last) and first.max() + 5.5 * _YEAR < last.max()
+    return bool(last.max() < arrived + _YEAR and (leaps or is_much_older or first.max() > arrived + _YEAR))
+
+
+def _ambiguous_date(cell: str, line: int, readings: dict[str, Ints], arrived: int) -> AmbiguousValue:
+    """The refusal of a date. Of a year first or last, it proposes what is past, spans the least, and is the latest."""
+    if "ymd" not in readings or len(readings) > 2:
+        formats = " or ".join(f'"{_spelling(cell, order)}"' for order in readings)
+        cause = f"`{cell}` could have the day or the month first. Set `time_format` on its source: {formats}."
+        return AmbiguousValue(cause, line)
+    known = {order: times[times != UNKNOWN] for order, times in readings.items()}
+    ranks = {order: (times.max() > arrived, np.ptp(times), -times.max()) for order, times in known.items()}
+    likely, other = (_spelling(cell, order) for order in sorted(ranks, key=ranks.__getitem__))
+    cause = f"`{cell}` could have the year first or last. If the format below is not the one, it is `{other}`."
+    return AmbiguousValue(cause, line, {"time_format": likely})
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
@@ -136,22 +151,6 @@ def _with_english_half_days(cells: pd.Series, time_format: str | None) -> pd.Ser
     if time_format is None and cells.head(1).str.contains(r"[AP]M ?\d").any():
         return cells.str.replace(r"([AP]M) ?([\d:.]+)", r"\2 \1", regex=True)
     return cells
-
-
-def _refuse_year_first(cells: pd.Series, lines: Ints) -> None:
-    """`26/03/16` is read with the year last, unless that is to come, or much longer ago than with the year first."""
-    fields = cells.head(1000).str.extract(r"^(\d\d)/(0[1-9]|1[0-2])/([0-3]\d)\b").dropna().astype(int)
-    first, last, this_year = fields[0], fields[2], datetime.now().year % 100
-    if first.nunique() != 1 or first.max() > this_year:
-        return
-    if last.max() + 5 < first.max() or last.min() > this_year or (last.diff().abs() == 1).any():
-        row = int(fields.index[0])
-        clock = _clock_spelling(cells[row][8:])
-        raise BadFile(
-            f"`{cells[row]}` could have the year first or last. If it is last, write `%d/%m/%y` below.",
-            int(lines[row]),
-            {"time_format": f"%y/%m/%d{clock}"},
-        )
 
 
 def _with_plain_offsets(cells: pd.Series, lines: Ints) -> pd.Series:
@@ -192,24 +191,26 @@ def _from_numbers(cells: pd.Series) -> tuple[Ints, Mask]:
     return np.where(known, times, UNKNOWN), np.full(len(cells), digits == 5)
 
 
-def _by_example(cells: pd.Series, day_first: bool) -> Ints:
+def _by_example(cells: pd.Series, order: str) -> Ints:
     """Read the cells spelled like the first one, then those like the first that is left, and so on."""
     times = np.full(len(cells), UNKNOWN)
     left = cells[cells.str.contains(r"\d.*\d")]
     for _ in range(_MAX_SPELLINGS):
         if left.empty:
             break
-        if spelling := _spelling(left.iloc[0], day_first):
+        if spelling := _spelling(left.iloc[0], order):
             times[left.index] = _parse(left, spelling)
         left = left.iloc[1:][times[left.index[1:]] == UNKNOWN]
     return times
 
 
-def _spelling(cell: str, day_first: bool) -> str | None:
-    """The format of one timestamp. Only a date such as 03/04/2026 depends on `day_first`."""
+def _spelling(cell: str, order: str) -> str | None:
+    """The format of one timestamp. Only a date such as 03/04/2026 or 26/03/04 depends on the `order`."""
+    if order == "ymd" and (short := re.match(_SHORT_DATE, cell)):
+        return "%y/%m/%d" + _clock_spelling(cell[short.end() :])
     if numeric := re.match(r"\d\d?([./-])\d\d?\1(\d{4}|\d\d)\b", cell):
-        order = ("%d", "%m") if day_first or numeric[1] == "." else ("%m", "%d")
-        date = numeric[1].join([*order, "%Y" if len(numeric[2]) == 4 else "%y"])
+        fields = ("%d", "%m") if order == "dmy" or numeric[1] == "." else ("%m", "%d")
+        date = numeric[1].join([*fields, "%Y" if len(numeric[2]) == 4 else "%y"])
         return date + _clock_spelling(cell[numeric.end() :])
     clock = re.search(r"(?:T|,? +)\d\d?:\d\d(?!.*\d{4}$).*|(?:T|,? +)\d\d?:\d\d.*[+-]\d{4}$", cell)
     date, rest = (cell[: clock.start()], clock[0]) if clock else (cell, "")

@@ -5,10 +5,10 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TextIO, cast
 
+from more_itertools import rstrip, spy
 from python_calamine import CalamineWorkbook
 
 from forewarn.config.machines import FileSource
@@ -29,14 +29,13 @@ def read_workbook(file: IO[bytes], source: FileSource) -> Iterator[RawTable]:
         with SpooledTemporaryFile(limits.PIECE_BYTES, "w+", encoding="utf-8", newline="") as text:
             csv.writer(text).writerows(rows)
             text.seek(0)
-            tables = read_delimited(cast(TextIO, text), as_csv)
             try:
-                first = next(tables)
+                _, tables = spy(read_delimited(cast(TextIO, text), as_csv))  # it may be a sheet of notes
             except BadFile as refusal:
                 refusals.append(refusal)
                 continue
             has_rows = True
-            yield from chain([first], tables)
+            yield from tables
     if not has_rows:
         raise refusals[0] if refusals else BadFile("it has no worksheet.")
 
@@ -71,19 +70,11 @@ def _streamed_sheets(file: IO[bytes]) -> Iterator[Rows]:
     with closing(load_workbook(file, read_only=True, data_only=True)) as book:
         for sheet in book.worksheets:
             sheet.reset_dimensions()
-            yield _padded(map(_trimmed, sheet.iter_rows(values_only=True)))
+            yield _padded(sheet.iter_rows(values_only=True))
 
 
-def _trimmed(row: Sequence[Any]) -> list[Any]:
-    cells = list(row)
-    while cells and cells[-1] is None:
-        cells.pop()
-    return cells
-
-
-def _padded(rows: Iterator[list[Any]]) -> Rows:
+def _padded(rows: Rows) -> Rows:
     """The rows, as wide as the widest of the first ones. A stray cell far to the right then spoils only its row."""
-    head = list(islice(rows, 2 * HEADER_WITHIN))
+    head, trimmed = spy((list(rstrip(row, lambda cell: cell is None)) for row in rows), 2 * HEADER_WITHIN)
     width = max(map(len, head), default=0)
-    for row in chain(head, rows):
-        yield row + [None] * (width - len(row)) if row else row
+    return (row + [None] * (width - len(row)) if row else row for row in trimmed)

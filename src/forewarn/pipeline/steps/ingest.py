@@ -54,10 +54,15 @@ def _copy_files(plant: Plant, machine: str, location: Location, archive: Archive
             with location.open(file) as content:
                 found.ingested[machine].files += archive.add(file.name, file.stamp, content)
         except BadFile as error:
-            message = f"{file.name} was set aside: {error}"
-            found.problems.append(
-                Problem(step="ingest", machine=machine, kind="file_set_aside", subject=file.name, message=message)
+            problem = Problem(
+                step="ingest",
+                machine=machine,
+                kind="file_set_aside",
+                subject=file.name,
+                message=f"{file.name} was set aside: {error}",
+                advice="Mend that at the source, or remove the file. Every night tries it again.",
             )
+            found.problems.append(problem)
 
 
 def _fetch_rows(plant: Plant, source: FileSource, location: DatabaseLocation, archive: Archive) -> int:
