@@ -83,3 +83,26 @@ def test_the_schedule_fires_once_a_night_when_the_clocks_change_too(tmp_path):
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
     ).stdout
     assert re.findall(r"fires (\d+)", output) == ["28", "29", "30", "24", "25", "26"]
+
+
+def test_a_task_that_no_worker_took_is_not_blamed_on_memory(tmp_path):
+    """The last task is given what Airflow would hold: of three `ingest` tasks, one ended and another only started."""
+    make_plant(tmp_path, {key: {"source": {"url": "none"}} for key in ["ended", "killed", "waiting"]})
+    script = """if True:
+        from pathlib import Path
+        from unittest.mock import Mock
+        from forewarn.airflow import tasks
+        from forewarn.pipeline.graph import EMAIL
+        held = {
+            ("ingest", "started"): [{"subject": "ended"}, {"subject": "killed"}],
+            ("ingest", "news"): [{"ended": [["ingest", "ended"]]}],
+        }
+        _, night = tasks._pull_results(EMAIL, Path(), Mock(xcom_pull=lambda task, key: held.get((task, key))))
+        for failure in night.failures:
+            print(failure.step, failure.subject, failure.message)
+    """
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path / "airflow")}
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
+    messages = dict(re.findall(r"ingest (\w+) (.*)", output))
+    assert list(messages) == ["killed", "waiting"] and "memory" in messages["killed"]
+    assert messages["waiting"].startswith("Airflow never started it.")

@@ -10,17 +10,23 @@ if TYPE_CHECKING:
     from airflow.sdk import DAG
 
 DAG_ID = "forewarn_nightly"
+ASSETS = ("snapshot", "release")
+"""The steps that update an asset, which is named `DAG_ID.STEP`."""
 
 
-def nightly_dag(plant: Path | str, dag_id: str = DAG_ID, training_queue: str | None = None) -> "DAG":
+def nightly_dag(
+    plant: Path | str, dag_id: str = DAG_ID, training_queue: str | None = None, training_pool: str | None = None
+) -> "DAG":
     """The DAG of the plant in a folder. It follows the config each time Airflow parses it.
 
     Workers on the `training_queue` need neither the folder nor any other disk in common with the rest.
+    Give the `training_pool` as many slots as those workers have. Models then wait for their turn in the pool, which
+    has no time limit, and not in the queue, where Airflow fails a task after three waits of ten minutes.
     """
     disable_telemetry()
     from forewarn.airflow.dag import build  # importing Airflow writes to its home, so it waits until here
 
-    return build(Path(plant), dag_id, training_queue)
+    return build(Path(plant), dag_id, training_queue, training_pool)
 
 
 def plant_page(plant: Path | str, dag_id: str = DAG_ID) -> type:

@@ -64,8 +64,8 @@ def run_dag(plant: Plant, until: int | None, on_start: Callable[[str, str], None
         ) as process:
             for line in process.stdout or []:
                 file.write(line)
-                if started := re.search(r"Forewarn starts (\w+)<(.*)>", line):
-                    on_start(*started.groups())
+                if started := re.search(r"Forewarn starts (\w+)(?: for (.*))?\.$", line):
+                    on_start(*started.groups(""))
         if not result.exists():
             raise ForewarnError(f"Airflow could not run the DAG. See {log}.")
         return RunState.model_validate_json(result.read_bytes())

@@ -1,4 +1,4 @@
-"""`forewarn up`: Airflow's three processes and MLflow's server, on loopback."""
+"""`forewarn up`: Airflow's four processes and MLflow's server, on loopback."""
 
 import json
 import os
@@ -60,6 +60,7 @@ class Servers(AbstractContextManager["Servers"]):
         self._spawn("dag-processor", ["airflow", "dag-processor"], settings)
         self._await(f"{self.airflow}/api/v2/monitor/health")  # tasks need it from their first moment
         self._spawn("scheduler", ["airflow", "scheduler", "--skip-serve-logs"], settings)
+        self._spawn("triggerer", ["airflow", "triggerer", "--skip-serve-logs"], settings)  # or the UI shows it as down
         if not self._plant.config.registry:
             self._await(f"{self.mlflow}/health")
 

@@ -1,4 +1,4 @@
-"""A step as an Airflow task: it pulls the results of earlier tasks, runs, logs what is wrong, and pushes its own."""
+"""A step as an Airflow task: it pulls the results of earlier tasks, runs, logs what it found, and pushes its own."""
 
 import json
 import re
@@ -7,25 +7,38 @@ from typing import Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
+from forewarn.airflow import ASSETS
 from forewarn.airflow.connections import export_credentials, export_webhook_urls
-from forewarn.airflow.task_log import log_lines
+from forewarn.airflow.task_log import log_result, quiet_libraries
 from forewarn.config import Config
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.gc_tuning import tune_gc
 from forewarn.pipeline.graph import EMAIL, STEPS, TRAINING, Step
-from forewarn.pipeline.runner import failure, run_step, with_lost_tasks
+from forewarn.pipeline.runner import failure, run_step, subjects
 from forewarn.plant import Plant
 from forewarn.results import RunState
 from forewarn.times import parse_time
 
 RESULT_KEY = "news"
 """The key of the XCom that each task leaves, whether it succeeds or fails."""
+_STARTED_KEY = "started"
+_STOPPED = "It was stopped before it finished: at its `time_limit`, or perhaps for lack of memory."
+_NEVER_STARTED = (
+    "Airflow never started it. Check that the workers are running, and that no pool has more slots than they have."
+)
 
 
-def run_task(step: Step, folder: Path, subject: str, ti: Any, until: str | None) -> list[str] | None:
-    """Run a step for one machine or model, as the task instance `ti`. The snapshot returns the models to train."""
+def run_task(
+    step: Step, folder: Path, subject: str, ti: Any, until: str | None, asset_event: dict[str, Any]
+) -> list[str] | None:
+    """Run a step for one machine or model, as the task instance `ti`. The snapshot returns the models to train.
+
+    If the step has an asset, its `asset_event` is given the snapshot's id or the release's number.
+    """
     tune_gc()
-    print(f"Forewarn starts {step.name}<{subject}>")
+    quiet_libraries()
+    print(f"Forewarn starts {step.name}{subject and f' for {subject}'}.")  # `forewarn run --airflow` reads this line
+    ti.xcom_push(_STARTED_KEY, {"subject": subject})
     ended = RunState(ended=[(step.name, subject)])
     try:
         plant, night = _pull_training_spec(folder, subject, ti) if step is TRAINING else _pull_results(step, folder, ti)
@@ -39,8 +52,8 @@ def run_task(step: Step, folder: Path, subject: str, ti: Any, until: str | None)
         if isinstance(error, UsageError):
             raise AirflowFailException(error) from error
         raise
-    for line in log_lines(result):
-        print(line)
+    log_result(result)
+    asset_event.update(result.model_dump(include={step.name} & set(ASSETS)))
     _push_result(ended.add(result), ti)
     # The last task gives the run its state.
     if result.summary and result.summary.mail_error:
@@ -63,13 +76,26 @@ def _pull_results(step: Step, folder: Path, ti: Any) -> tuple[Plant, RunState]:
     A mapped task skips other mapped tasks, so that the cost stays linear in the number of machines.
     """
     plant, night = Plant.open(folder), RunState()
-    sources = [each.name for each in STEPS if each.name in step.needs and not (step.each and each.each)]
-    for source in sources:
-        pulled = ti.xcom_pull(source, key=RESULT_KEY)
-        results = [pulled] if isinstance(pulled, dict) else list(pulled or [])
-        for result in filter(None, results):
+    for source in (each for each in STEPS if each.name in step.needs and not (step.each and each.each)):
+        for result in _pull_all(ti, source, RESULT_KEY):
             night.add(RunState.model_validate(result))
-    return plant, with_lost_tasks(night, sources, plant.config)
+        _add_lost_tasks(night, source, plant.config, ti)
+    return plant, night
+
+
+def _add_lost_tasks(night: RunState, step: Step, config: Config, ti: Any) -> None:
+    """Add a failure for each task of the step that left no result. It was either killed or never started."""
+    ended = set(night.ended)
+    if lost := [subject for subject in subjects(step, config, night) if (step.name, subject) not in ended]:
+        started = {mark["subject"] for mark in _pull_all(ti, step, _STARTED_KEY)}
+        for subject in lost:
+            night.add(failure(step, subject, ForewarnError(_STOPPED if subject in started else _NEVER_STARTED)))
+
+
+def _pull_all(ti: Any, step: Step, key: str) -> list[dict[str, Any]]:
+    """What the step's task, or each of its mapped tasks, left under a key."""
+    pulled = ti.xcom_pull(step.name, key=key)
+    return [pulled] if isinstance(pulled, dict) else list(filter(None, pulled or []))
 
 
 def _push_training_specs(config: Config, result: RunState, ti: Any) -> list[str]:

@@ -98,14 +98,3 @@ def describe(error: Exception) -> str:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}. {_ADVICE[error.errno]}"
     return f"{type(error).__name__}: {error}"
-
-
-def with_lost_tasks(night: RunState, steps: Collection[str], config: Config) -> RunState:
-    """Add a failure for each Airflow task of these steps that returned nothing, since it must have been killed."""
-    ended = set(night.ended)
-    lost = ForewarnError("It was stopped before it finished: at its `time_limit`, or perhaps for lack of memory.")
-    for step in (step for step in STEPS if step.name in steps):
-        for subject in subjects(step, config, night):
-            if (step.name, subject) not in ended:
-                night.add(failure(step, subject, lost))
-    return night

@@ -1,5 +1,7 @@
 """The gate step: holds and approvals, then the history."""
 
+import logging
+
 from forewarn.config import Detector, ModelSpec
 from forewarn.drift.results import Drift
 from forewarn.evaluation.decision import LOST_SKILL, Decision, GateResult, TrainingContext
@@ -7,6 +9,8 @@ from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog, LogEntry
 from forewarn.results import RunState
 from forewarn.stores import history_of, known_drift
+
+logger = logging.getLogger(__name__)
 
 
 def training_context(plant: Plant, model: ModelSpec[Detector]) -> TrainingContext:
@@ -32,9 +36,13 @@ def run(plant: Plant, night: RunState, _: str) -> RunState:
         for name, gate_result in night.gate_results.items():
             history, model = history_of(plant, name), plant.config.model(name)
             if (drift := night.drifts.get(model.machine_name)) is None:
-                continue  # nothing is decided until the sensors can be checked; the next run tries again
-            if _is_news(gate_result, history.last_night, drift):
-                _record(_decide(gate_result, model, drift, history), history)
+                logger.warning("%s: nothing is decided until its sensors can be checked for drift.", name)
+            elif _is_news(gate_result, history.last_night, drift):
+                _record(decided := _decide(gate_result, model, drift, history), history)
+                champion = f"Version {history.champion} is the champion" if history.champion else "It has no champion"
+                logger.info("%s: `%s`. %s. %s", name, decided.decision, champion, decided.reason)
+            else:
+                logger.info("%s: there is nothing new to decide.", name)
     return RunState()
 
 

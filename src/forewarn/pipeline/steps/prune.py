@@ -1,5 +1,6 @@
 """Deleting what has aged past `keep`. What was once released stays, with the report of its night."""
 
+import logging
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,15 +9,18 @@ from forewarn.plant import Plant
 from forewarn.registry.decision_log import DecisionLog
 from forewarn.results import RunState
 from forewarn.stores import history_of, registry_of
+from forewarn.wording import counted
+
+logger = logging.getLogger(__name__)
 
 
 def run(plant: Plant, night: RunState, _: str) -> RunState:
     """Delete old reports, and old versions that never became the champion."""
     oldest = datetime.now(UTC) - plant.config.keep
     histories = [history_of(plant, model) for model in plant.config.models]
+    versions = reports = 0
     if not night.has_failed("registry"):
-        for history in histories:
-            _prune_versions(plant, history, oldest)
+        versions = sum(_prune_versions(plant, history, oldest) for history in histories)
     promotions = {
         f"{entry.time.astimezone(plant.config.zone):%Y-%m-%d}"
         for history in histories
@@ -32,22 +36,27 @@ def run(plant: Plant, night: RunState, _: str) -> RunState:
         written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         if written < oldest and f"{written.astimezone(plant.config.zone):%Y-%m-%d}" not in promotions:
             _delete(path)
+            reports += 1
+    deleted = f"{counted(versions, 'version')} and {counted(reports, 'report')}"
+    logger.info("Deleted %s from before %s.", deleted, oldest.date())
     return RunState()
 
 
-def _prune_versions(plant: Plant, history: DecisionLog, oldest: datetime) -> None:
-    """The other candidates of a champion's night are the evidence for it, and stay too."""
+def _prune_versions(plant: Plant, history: DecisionLog, oldest: datetime) -> int:
+    """Returns how many were deleted. The other candidates of a champion's night are the evidence for it, and stay."""
     kept = {history.challenger, *(entry.champion for entry in history.entries)}
     losers = {entry.gate_result.challenger for entry in history.entries if entry.time < oldest} - kept - {None}
     if not losers or not losers & (registry := registry_of(plant)).numbers(history.model):
-        return
-    versions = registry.versions(history.model)
+        return 0
+    versions, deleted = registry.versions(history.model), 0
     kept |= set(registry.aliases(history.model).values())
     nights = {version.tags.get("fingerprint") for version in versions if int(version.version) in kept} | {None}
     for version in versions:
         if version.tags.get("fingerprint") not in nights and version.creation_timestamp / 1000 < oldest.timestamp():
             registry.delete(version)
             _delete(plant.reports / "models" / history.model / str(version.version))
+            deleted += 1
+    return deleted
 
 
 def _delete(path: Path) -> None:

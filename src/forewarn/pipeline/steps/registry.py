@@ -8,6 +8,7 @@ from forewarn.registry.decision_log import logged_models
 from forewarn.registry.mlflow_registry import Registry
 from forewarn.results import Problem, RunState
 from forewarn.stores import history_of, publisher_of, registry_of
+from forewarn.wording import counted
 from forewarn_edge.files import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 def run(plant: Plant, night: RunState, _: str) -> RunState:
     """Check the registry. If this step fails, no model is trained tonight."""
     if not plant.config.models:
+        logger.info("The config has no detector, so the registry is not needed.")
         return RunState()
     with plant.lock("history"):
         return RunState(problems=check_registry(plant, list(plant.config.models)))
@@ -35,6 +37,7 @@ def check_registry(plant: Plant, models: list[str]) -> list[Problem]:
     if histories:
         registry = registry_of(plant)
         problems += filter(None, [recover_champion(history, registry, publisher) for history in histories])
+    logger.info("Checked the registry, and the bundles of %s in it.", counted(len(histories), "champion"))
     return problems
 
 

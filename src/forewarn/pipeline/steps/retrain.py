@@ -1,5 +1,6 @@
 """The retraining step, for one model: label, train, register, and judge the challenger."""
 
+import logging
 from collections.abc import Callable
 from datetime import tzinfo
 from functools import cache
@@ -27,12 +28,15 @@ from forewarn.times import format_time, to_datetime
 from forewarn_edge.grid import FAR_FUTURE
 from forewarn_edge.manifest import sha256_of
 
+logger = logging.getLogger(__name__)
+
 
 def run(plant: Plant, night: RunState, name: str) -> RunState:
     """Retrain one model on tonight's snapshot."""
     model = plant.config.model(name)
     snapshot = tonights_snapshot(plant, night, model.machine_name)
     if snapshot is None:
+        logger.info("%s: not trained, because tonight's snapshot has no rows of %s.", name, model.machine_name)
         return RunState()
     gate_result = retrain(model, snapshot, night.training_contexts[name], lambda: registry_of(plant))
     return RunState(gate_results={name: gate_result})
@@ -65,6 +69,7 @@ def retrain(
     elif refusal := trainer.check_trainable():
         gate_result = refusal
     else:
+        logger.info("%s: training on the snapshot %s.", model.name, snapshot.id)
         candidates = trainer.train_all()
         challenger = trainer.best(candidates)
         gate_result = trainer.evaluate_gate(challenger, revised)
@@ -74,6 +79,7 @@ def retrain(
             draft.files |= Recipe.of(model, context.faulty).files
             tags = lineage | _test_period(draft, model.zone) | before_the_gate(draft, challenger.name)
             version = registry.add(model.name, draft, tags, after=context.highest_version)
+            logger.info("%s: registered %s as version %s.", model.name, candidate.name, version)
             if candidate is challenger:
                 gate_result.challenger, gate_result.bundle_sha256 = version, sha256_of(draft.onnx)
     gate_result.inputs_hash, gate_result.labels_hash = current, trainer.labels_hash
