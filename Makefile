@@ -5,7 +5,7 @@ READY := .venv/.installed
 LINKS := $(if $(PIP_FIND_LINKS),--find-links "$(PIP_FIND_LINKS)")
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test test-services test-wheel lint example bench constraints
+.PHONY: install demo test test-services test-queue test-wheel lint example bench constraints
 
 install: $(READY)
 
@@ -26,6 +26,10 @@ test: $(READY)
 # The tests of a database as a source need PostgreSQL's programs: the Debian package `postgresql`.
 test-services: $(READY)
 	$(BIN)/pytest tests/services
+
+# A night of MACHINES small machines on the same services, in which no task may be lost. It takes about an hour.
+test-queue: $(READY)
+	MACHINES=$(or $(MACHINES),200) $(BIN)/pytest -s tests/services/long_queue.py
 
 # Installs the wheel, or SOURCE, into a new environment outside the checkout, and runs the demo there.
 test-wheel: $(READY)

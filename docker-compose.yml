@@ -152,7 +152,7 @@ services:
   setup:
     <<: *forewarn
     restart: "no"
-    environment: {<<: [*airflow, *plant], AIRFLOW_PASSWORD: "${AIRFLOW_PASSWORD:?}"}
+    environment: {<<: [*airflow, *plant], AIRFLOW_PASSWORD: "${AIRFLOW_PASSWORD:?}", WORKER_SLOTS: "${WORKER_SLOTS:-2}", TRAINING_SLOTS: "${TRAINING_SLOTS:-${TRAINERS:-2}}"}
     command: /opt/forewarn/deploy/setup
     depends_on: {postgres: {condition: service_healthy}, s3: {condition: service_healthy}}
 

@@ -6,4 +6,5 @@ from pathlib import Path
 from forewarn.airflow import nightly_dag
 
 plant = os.environ.get("FOREWARN_PLANT", Path(__file__).parents[1])
-dag = nightly_dag(plant, training_queue=os.environ.get("FOREWARN_TRAINING_QUEUE"))
+training = os.environ.get("FOREWARN_TRAINING_QUEUE")  # a Celery queue, and a pool of the same name
+dag = nightly_dag(plant, training_queue=training, training_pool=training)
