@@ -7,7 +7,21 @@ from pathlib import Path
 from benchmarks.measure import NoData, hardware
 from forewarn.telemetry import disable_telemetry
 
-NAMES = ["nights", "fleet", "growth", "limits", "aldnet", "trees", "lstm", "cycles", "edge", "alarms", "gate", "drift"]
+NAMES = [
+    "nights",
+    "fleet",
+    "growth",
+    "history",
+    "limits",
+    "aldnet",
+    "trees",
+    "lstm",
+    "cycles",
+    "edge",
+    "alarms",
+    "gate",
+    "drift",
+]
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 HEADER = ["what", "Forewarn", "compared with", "ratio", "peak MB", "target"]
 

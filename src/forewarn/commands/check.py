@@ -7,7 +7,7 @@ from typing import Any
 import fsspec
 import numpy as np
 
-from forewarn.data.machine_data import load_machine_data
+from forewarn.data.machine_data import load_thinned
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.protocol import kind_of
 from forewarn.drift.monitor import FEWEST_DAYS
@@ -30,7 +30,7 @@ def describe(plant: Plant, snapshot: Snapshot, name: str) -> Iterator[Table]:
 
     After the last, it raises ForewarnError if one of the user's own candidates cannot be used.
     """
-    machine_data = load_machine_data(snapshot, name, plant.config.machine(name))
+    machine_data = load_thinned(snapshot, name, plant.config.machine(name))
     rows, times = machine_data.rows, machine_data.rows.times[:FIRST_ROWS].astype("datetime64[ms]")
     first, last = (local(int(step) * rows.every, plant.config.zone) for step in rows.steps[[0, -1]])
     yield Table(

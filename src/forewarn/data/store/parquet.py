@@ -8,6 +8,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from forewarn.data.store.resampling import is_held
 from forewarn.data.store.spans import TimeSpan
 from forewarn.errors import ForewarnError
 
@@ -25,7 +26,7 @@ def write_row_groups(file: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Tab
         compression="zstd",
         use_dictionary=others,
         column_encoding={time: "DELTA_BINARY_PACKED"},
-        write_statistics=[time],
+        write_statistics=[time, *(field.name for field in schema if is_held(field))],
     ) as writer:
         for table in tables:
             if len(table):
@@ -51,6 +52,17 @@ class RowGroup:
             raise DamagedFile(f"{self.path} cannot be read: {error}") from error
         times = table[0].cast(pa.int64()).to_numpy()
         return [table[times.searchsorted(first) : times.searchsorted(last, "right")] for first, last in spans]
+
+
+def empty_columns(metadata: pq.FileMetaData) -> set[str]:
+    """The columns that a file's footer shows to have no record. Only those of held sensors can show it."""
+    empty = set(metadata.schema.names)
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        for place, name in enumerate(metadata.schema.names):
+            if not ((found := group.column(place).statistics) and found.null_count == group.num_rows):
+                empty.discard(name)
+    return empty
 
 
 def row_groups(path: Path) -> tuple[pa.Schema, list[RowGroup]]:

@@ -89,21 +89,25 @@ def expand(
     every: int,
     stale_after: int,
     dtype: type,
+    wanted: Callable[[Ints], slice | Ints] = lambda steps: slice(None),
+    only: Callable[[str], bool] | None = None,
 ) -> SensorFrame:
     """Consecutive tables as rows, with held values filled in. `column` gives each table's part of one column.
 
-    Asking for a column at a time keeps a year of one-second data within memory.
+    `wanted` picks rows by their steps, and `only` picks sensors. Asking for a column at a time leaves only what is
+    picked in memory.
     """
-    sensors = [field for field in fields if field.name != TIME]
+    holds = {field.name: is_held(field) for field in fields if field.name != TIME}
+    sensors = [name for name in holds if only is None or only(name)]
     shares = [step_of(times.cast(pa.int64()).to_numpy(), every) for times in column(TIME) if times is not None]
     recorded = np.concatenate(shares)
-    lengths = bridge_lengths(recorded, stale_after if any(map(is_held, sensors)) else 1)
+    lengths = bridge_lengths(recorded, stale_after if any(holds.values()) else 1)
     rows = np.cumsum(lengths) - lengths
     limits.check_loadable(int(lengths.sum()), len(sensors))
     steps = np.repeat(recorded - rows, lengths) + np.arange(lengths.sum())
-    places = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
-    values = {field.name: _spread(places, column(field.name), len(steps), is_held(field), dtype) for field in sensors}
-    return SensorFrame(steps, values, every, stale_after)
+    places, kept = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int)), wanted(steps)
+    values = {name: _spread(places, column(name), len(steps), holds[name], dtype)[kept] for name in sensors}
+    return SensorFrame(steps[kept], values, every, stale_after)
 
 
 def bridge_lengths(steps: Ints, stale_after: int) -> Ints:
@@ -128,6 +132,8 @@ def _schema(sensors: Iterable[str], held: set[str]) -> pa.Schema:
 def _spread(
     places: Sequence[Ints], shares: Sequence[pa.ChunkedArray | None], length: int, hold: bool, dtype: type
 ) -> Floats:
+    if sum(len(share) - share.null_count for share in shares if share is not None) == length:  # a reading in each row
+        return np.concatenate([[], *(share.to_numpy() for share in shares if share is not None)], dtype=dtype)
     found = [(place, _recorded(share)) for place, share in zip(places, shares, strict=True) if share is not None]
     rows = np.concatenate([place[series.records] for place, series in found])
     values: Floats = np.concatenate([[np.nan], *(series.values for _, series in found)], dtype=dtype)

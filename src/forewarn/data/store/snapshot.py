@@ -3,11 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
@@ -16,12 +16,18 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from forewarn.data.readings import LABEL_RECORDS
-from forewarn.data.store.partitions import INDEX, PartitionIndex
+from forewarn.data.store.parquet import empty_columns
+from forewarn.data.store.partitions import INDEX, PartitionIndex, partition_files
 from forewarn.data.store.resampling import TIME, expand, times_of
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.hashing import short_hash
 from forewarn.storage import md5_of
-from forewarn_edge.grid import FAR_FUTURE, Floats, SensorFrame, step_of
+from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
+
+
+class _Footer(NamedTuple):
+    fields: dict[str, pa.Field]
+    empty: set[str]
 
 
 @dataclass(frozen=True)
@@ -64,36 +70,59 @@ class Snapshot:
     def inputs_hash(self, machine: str) -> str:
         """Changes when anything that can be seen of the machine does."""
         contents = self.contents(machine)
-        names = [f"{machine}/{name}{kind}.parquet" for name in self._visible(contents) for kind in ("", ".marks")]
+        names = [f"{machine}/{file}" for name in _before(self.until, contents) for file in partition_files(name)]
         return short_hash([self.md5(name) for name in names], self.newest(machine), contents.stale_after)
 
-    def rows(self, machine: str, since: int = -FAR_FUTURE, dtype: type = np.float32) -> SensorFrame:
-        """The machine's rows. Models compute in single precision, so that is the default."""
-        contents = self.contents(machine)
-        names = self._visible(contents)
-        if not any(contents.partitions[name].rows for name in names):
+    def rows(
+        self,
+        machine: str,
+        since: int = -FAR_FUTURE,
+        dtype: type = np.float32,
+        until: int = FAR_FUTURE,
+        keep: Callable[[Ints], Ints] | None = None,
+        only: Callable[[str], bool] | None = None,
+    ) -> SensorFrame:
+        """The machine's rows from the time `since` to before `until`. Models compute in single precision.
+
+        `keep` is given the steps of those rows, and returns the positions of the ones that are wanted. With `only`,
+        just the sensors that it picks are fetched. No hash is checked then, so such rows may only guide a choice.
+        """
+        contents, until = self.contents(machine), min(until, self.until)
+        partitions = {f"{machine}/{name}.parquet": contents.partitions[name] for name in _before(until, contents)}
+        if not any(partition.rows for partition in partitions.values()):
             raise ForewarnError(f"{machine} has no rows{' before that time' if contents.rows else ' yet'}.")
-        start = min(sum(contents.partitions[name].last * contents.every < since for name in names), len(names) - 1)
-        files = [self.parquet(f"{machine}/{name}.parquet") for name in names[0 if contents.holds else start :]]
-        earlier, needed = files[: start - len(names)], files[start - len(names) :]
-        earlier = [file for file in earlier if file.metadata.num_rows]
-        fields = {field.name: field for file in files for field in file.schema_arrow}
+        names, opened = list(partitions), cache(self.parquet if only is None else self._unchecked)
+        start = min(sum(each.last * contents.every < since for each in partitions.values()), len(names) - 1)
+        earlier = [name for name in names[:start] if contents.holds and partitions[name].rows]
+        fields: dict[str, pa.Field] = {}
+        for name in [*earlier, *names[start:]]:
+            fields |= self._footer(name).fields
 
-        def shares(name: str, files: Iterable[pq.ParquetFile]) -> Iterator[pa.ChunkedArray | None]:
-            return (file.read([name])[0] if name in file.schema_arrow.names else None for file in files)
+        def shares(sensor: str, names: Iterable[str]) -> Iterator[pa.ChunkedArray | None]:
+            return (opened(name).read([sensor])[0] if sensor in self._footer(name).fields else None for name in names)
 
-        def column(name: str) -> list[pa.ChunkedArray | None]:
+        def column(sensor: str) -> list[pa.ChunkedArray | None]:
             """What came earlier shrinks to one row: the values that still hold."""
-            held = (share.drop_null()[-1:] for share in shares(name, reversed(earlier)) if share is not None)
-            return [next(filter(len, held), None)] * bool(earlier) + list(shares(name, needed))
+            recorded = (name for name in reversed(earlier) if sensor not in self._footer(name).empty)
+            held = (share.drop_null()[-1:] for share in shares(sensor, recorded) if share is not None)
+            return [next(filter(len, held), None)] * bool(earlier) + list(shares(sensor, names[start:]))
 
-        rows = expand(fields.values(), column, contents.every, contents.stale_after, dtype)
-        rows = rows[rows.position(step_of(since, rows.every)) : rows.position(step_of(self.until, rows.every))]
+        def wanted(steps: Ints) -> slice | Ints:
+            first, stop = steps.searchsorted([step_of(since, contents.every), step_of(until, contents.every)])
+            return first + keep(steps[first:stop]) if keep else slice(first, stop)
+
+        rows = expand(fields.values(), column, contents.every, contents.stale_after, dtype, wanted, only)
         return replace(rows, sensors={name: values for name, values in rows.sensors.items() if _any(values)})
+
+    def columns(self, machine: str) -> list[str]:
+        """The columns of the machine's newest rows, besides the time."""
+        contents = self.contents(machine)
+        filled = [name for name in _before(self.until, contents) if contents.partitions[name].rows]
+        return list(self._footer(f"{machine}/{filled[-1]}.parquet").fields)[1:] if filled else []
 
     def label_records(self, machine: str) -> pa.Table:
         """The machine's alarm codes, classes, cycle numbers and log entries."""
-        names = [f"{machine}/{name}.marks.parquet" for name in self._visible(self.contents(machine))]
+        names = [f"{machine}/{name}.marks.parquet" for name in _before(self.until, self.contents(machine))]
         label_records = pa.concat_tables([LABEL_RECORDS.empty_table(), *(self.parquet(name).read() for name in names)])
         return label_records.filter(pc.less(label_records["time"], self.until))
 
@@ -120,8 +149,23 @@ class Snapshot:
         """One of its Parquet files, in memory."""
         return pq.ParquetFile(pa.BufferReader(self._read(name)))
 
-    def _visible(self, contents: PartitionIndex) -> list[str]:
-        return [name for name in contents.partitions if np.datetime64(name, "ns").view(np.int64) < self.until]
+    def _unchecked(self, name: str) -> pq.ParquetFile:
+        """One of its Parquet files, of which only the parts that are asked for are fetched."""
+        storage, root = self._storage
+        try:
+            return pq.ParquetFile(storage.open(f"{root}/{object_path(self.md5(name) or '')}", cache_type="none"))
+        except (OSError, pa.ArrowInvalid):
+            return self.parquet(name)  # which says what is wrong
+
+    def _footer(self, name: str) -> _Footer:
+        if name not in self._footers:
+            file = self._unchecked(name)
+            self._footers[name] = _Footer({each.name: each for each in file.schema_arrow}, empty_columns(file.metadata))
+        return self._footers[name]
+
+    @cached_property
+    def _footers(self) -> dict[str, _Footer]:
+        return {}
 
     @cached_property
     def files(self) -> dict[str, str]:
@@ -158,6 +202,12 @@ class Snapshot:
 def object_path(md5: str) -> str:
     """Where DVC keeps a file in a remote, or in its cache."""
     return f"files/md5/{md5[:2]}/{md5[2:]}"
+
+
+def _before(time: int, contents: PartitionIndex) -> list[str]:
+    """The names of the partitions that begin before a time."""
+    starts = np.array(list(contents.partitions), "datetime64[ns]").view(np.int64)
+    return [name for name, start in zip(contents.partitions, starts.tolist(), strict=True) if start < time]
 
 
 def _any(values: Floats) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from forewarn.data.machine_data import MachineData, load_machine_data, load_training_period
+from forewarn.data.machine_data import MachineData, load_machine_data
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.forecasting.config import ForecastSpec
-from forewarn.detectors.forecasting.labelling import label_rows
+from forewarn.detectors.forecasting.labelling import label_rows, load_history
 from forewarn.detectors.forecasting.trainer import ForecastTrainer
 from forewarn.errors import ForewarnError
 from forewarn.evaluation.decision import STRATEGIES, ReplayedNight
@@ -74,4 +74,4 @@ def backtest(
     if len(ages) == 0:
         raise ForewarnError(f"{model.machine_name} has less than two days of data, so there is no night to replay.")
     cuts = (times[-1] + 1 - (ages[::-1] + 1) * DAY).tolist()
-    return replay(model, whole, lambda time: load_training_period(replace(snapshot, until=time), model), cuts, on_night)
+    return replay(model, whole, lambda time: load_history(replace(snapshot, until=time), model), cuts, on_night)

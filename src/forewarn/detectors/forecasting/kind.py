@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from forewarn.config import Detector
-from forewarn.data.machine_data import MachineData, load_training_period
+from forewarn.data.machine_data import MachineData
 from forewarn.data.output import timed_table
 from forewarn.detectors.forecasting.config import Forecaster, ForecastSpec
 from forewarn.detectors.forecasting.evidence import forecast_evidence
-from forewarn.detectors.forecasting.labelling import label_rows
+from forewarn.detectors.forecasting.labelling import label_rows, load_history
 from forewarn.detectors.protocol import DetectorKind, RevisedBundle
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.evaluation.decision import ReplayedNight
@@ -35,7 +35,7 @@ class Forecasting(DetectorKind[ForecastSpec]):
     def trainer(self, faulty: Collection[str] = ()) -> "ForecastTrainer":
         from forewarn.detectors.forecasting.trainer import ForecastTrainer
 
-        return ForecastTrainer(self.model, load_training_period(self.snapshot, self.model), faulty)
+        return ForecastTrainer(self.model, load_history(self.snapshot, self.model), faulty)
 
     def labels(self, data: MachineData) -> pa.Array:
         return pa.array(label_rows(self.model, data).y, from_pandas=True).cast(pa.int8())
@@ -74,7 +74,7 @@ class Forecasting(DetectorKind[ForecastSpec]):
             old = trained_with.budget
         if old is None or old == new:
             return revised
-        data = load_training_period(self.snapshot, self.model)
+        data = load_history(self.snapshot, self.model)
         if why_obsolete(bundle, self.model, data, silent=()):
             return revised
         bundle = with_budget(bundle, label_rows(self.model, data), old, new)

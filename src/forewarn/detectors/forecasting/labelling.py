@@ -4,14 +4,30 @@ from collections import Counter
 from dataclasses import replace
 
 from forewarn.config import code_key
-from forewarn.data.machine_data import MachineData
+from forewarn.data.machine_data import MachineData, load_training_period
 from forewarn.data.readings import LOG, verdict_column
 from forewarn.data.store.resampling import changes
+from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.forecasting.config import BlowOff, FaultCodes, ForecastSpec
 from forewarn.labels import Intervals, blow_off, fault_codes, intervals_of
 from forewarn.labels.dataset import LabelledData
 from forewarn.labels.fault_codes import join_intervals, without_late_ends
 from forewarn.labels.maintenance import EXCUSED, OUT_OF_SERVICE, apply_maintenance_log
+from forewarn_edge.grid import Ints, step_of
+
+_MARGIN = 20
+"""So many horizons before an event hold the longest window of every row that could warn of it."""
+
+
+def load_history(snapshot: Snapshot, model: ForecastSpec) -> MachineData:
+    """What a forecaster learns from. A history that is too long to read whole still has the model's old events."""
+
+    def find_events(data: MachineData) -> Ints:
+        if isinstance(model.detector, FaultCodes):
+            return step_of(alarm_intervals(model, data).starts, data.rows.every)
+        return label_rows(model, data).events
+
+    return load_training_period(snapshot, model, find_events, _MARGIN * model.horizon)
 
 
 def label_rows(model: ForecastSpec, machine_data: MachineData) -> LabelledData:

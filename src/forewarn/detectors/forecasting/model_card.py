@@ -98,6 +98,12 @@ def _periods(trainer: ForecastTrainer) -> Table:
         ends = [local(int(step) * labelled.rows.every, trainer.model.zone) for step in labelled.rows.steps[[0, -1]]]
         rows.append([name, *ends, f"{labelled.scored_mask.sum():,}", str(len(labelled.events))])
     title = "Data (each block is scored by the member that did not learn it)"
+    if sample := trainer.machine_data.sample:
+        since = local(sample.recent_from * trainer.labelled.rows.every, trainer.model.zone)
+        title += (
+            f". Before {since}, only the rows around events and 1 in {sample.weight:.0f} of the others were read, "
+            "so precision and AP there are higher than on all rows"
+        )
     return Table(title=title, header=["period", "from", "to", "rows", "events"], rows=rows, on_card=True)
 
 

@@ -1,6 +1,6 @@
 """From a trained candidate to a bundle: its out-of-fold scores, calibration, threshold and test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from forewarn.models.forecasting.protocol import Ensemble, ModelGraph
 from forewarn_edge.forecasting.bundle import ForecastBundle, ForecastMetadata, Scores
 from forewarn_edge.forecasting.trade_off import TradeOff, WarningBudget
 from forewarn_edge.forecasting.warning_policy import warn
-from forewarn_edge.grid import Floats
+from forewarn_edge.grid import Floats, Ints
 
 SELF_TEST_ROWS = 32
 SCALE_ROWS = 400_000
@@ -65,6 +65,8 @@ class Exporter:
     budget: WarningBudget
     metadata: ForecastMetadata
     """What all their bundles have in common."""
+    weights: Callable[[Ints], Floats]
+    """How many rows of the history the row at each step stands for. A sample has more than its share of events."""
 
     @cached_property
     def validation(self) -> LabelledData:
@@ -103,7 +105,7 @@ class Exporter:
 
     def _calibration(self, raw: Floats) -> Calibration:
         scored = self.validation.scored_mask
-        return Calibration.fit(raw[scored], self.validation.y[scored])
+        return Calibration.fit(raw[scored], self.validation.y[scored], self.weights(self.validation.rows.steps[scored]))
 
     def _result(self, bundle: ForecastBundle, out_of_fold: Floats, parameters: Mapping[str, object]) -> ForecastResult:
         """Choose the threshold on the validation rows, and test the bundle."""

@@ -104,7 +104,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
             typical=self.selection.typical,
             training_ranges=training_ranges_of(rows[: self.split.test.start], rows.sensors),
         )
-        return Exporter(self.labelled, self.split, self.model.detector.budget, metadata)
+        return Exporter(self.labelled, self.split, self.model.detector.budget, metadata, self.machine_data.weights)
 
     @cached_property
     def threshold_baseline(self) -> ForecastResult:

@@ -24,9 +24,9 @@ class Calibration:
     intercept: float = 0.0
 
     @classmethod
-    def fit(cls, scores: Floats, y: Floats) -> Self:
-        """From scores of rows that the model did not learn."""
-        return cls(*fit_logistic(_logit(scores), y == 1, slopes=(0.3, 1.5)))
+    def fit(cls, scores: Floats, y: Floats, weights: Floats | None = None) -> Self:
+        """From scores of rows that the model did not learn, each of which may stand for several."""
+        return cls(*fit_logistic(_logit(scores), y == 1, (0.3, 1.5), weights))
 
     def __call__(self, scores: Floats) -> Floats:
         return expit(self.slope * _logit(scores) + self.intercept)
@@ -36,11 +36,12 @@ class Calibration:
         return graph.Sigmoid(graph.Add(graph.Mul(graph.logit(scores), self.slope), self.intercept))
 
 
-def fit_logistic(x: Floats, y: Mask, slopes: tuple[float, float]) -> tuple[float, float]:
+def fit_logistic(x: Floats, y: Mask, slopes: tuple[float, float], weights: Floats | None = None) -> tuple[float, float]:
     """The slope, within bounds, and the intercept of a logistic regression on one variable. It is binned for speed."""
     bins = np.digitize(x, np.linspace(x.min(), x.max(), _BINS))
-    rows, positives = np.bincount(bins), np.bincount(bins, y)
-    centres = np.bincount(bins, x) / np.maximum(rows, 1)
+    weights = np.ones(len(x)) if weights is None else weights
+    rows, positives = np.bincount(bins, weights), np.bincount(bins, y * weights)
+    centres = np.bincount(bins, x * weights) / np.maximum(rows, 1)
 
     def loss(line: Floats) -> float:
         logits = line[0] * centres + line[1]

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from forewarn.config import Machine
-from forewarn.data.machine_data import MachineData, load_machine_data, running_rule
+from forewarn.data.machine_data import MachineData, load_machine_data, load_thinned, running_rule
+from forewarn.data.store.bounded_reads import every_nth, joined
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.protocol import kind_of
 from forewarn.drift.comparison import Comparison
@@ -69,7 +70,7 @@ def observe(plant: Plant, name: str, snapshot: Snapshot, monitor: DriftMonitor) 
         readings, running = _thinned(snapshot, name, machine, since)
         observation = Observation(readings, running, partial(kinds[0].drift_signals, since), meters)
     else:
-        data = load_machine_data(snapshot, name, machine, since)
+        data = load_thinned(snapshot, name, machine, since)
         observation = Observation(data.rows, _may_be_running(data))
     return monitor.observe(observation, drifted_sensors) if len(observation.readings) else None
 
@@ -100,24 +101,14 @@ def _thinned(snapshot: Snapshot, name: str, machine: Machine, since: int) -> tup
     for end in range(snapshot.newest(name), max(since, snapshot.oldest(name)) - 1, -DAY):
         data = load_machine_data(replace(snapshot, until=end + 1), name, machine, end + 1 - DAY)
         if rows := data.rows:
-            stride = 1 + len(rows) // THINNED_ROWS
-            at = np.arange((len(rows) - 1) % stride, len(rows), stride)  # it ends with the newest row
+            at = every_nth(rows.steps, 1 + len(rows) // THINNED_ROWS)
             sensors = {sensor: values[at] for sensor, values in rows.sensors.items()}
             days.insert(0, replace(rows, steps=rows.steps[at], sensors=sensors))
             running = np.concatenate([_may_be_running(data)[at], running])
         if len(days) == THINNED_DAYS:
             break
-    return _joined(days, machine), running
-
-
-def _joined(days: list[SensorFrame], machine: Machine) -> SensorFrame:
-    """Days as one frame. A sensor that has no column on a day has missing readings there."""
-    sensors = {}
-    for sensor in dict.fromkeys(sensor for day in days for sensor in day.sensors):
-        columns = [day.sensors.get(sensor, np.full(len(day), np.nan, np.float32)) for day in days]
-        sensors[sensor] = np.concatenate(columns)
-    steps = np.concatenate([np.empty(0, np.int64), *(day.steps for day in days)])
-    return SensorFrame(steps, sensors, machine.step, machine.stale_steps)
+    no_rows = SensorFrame(np.empty(0, np.int64), {}, machine.step, machine.stale_steps)
+    return joined([no_rows, *days]), running
 
 
 def _evidently_report(
