@@ -25,8 +25,15 @@ def session(tmp_path_factory):
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "DVC_SITE_CACHE_DIR": str(folder / "site"),
     }
-    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
     return folder / "works", done.stdout
 
 
@@ -36,6 +43,19 @@ def test_the_commands_do_what_the_manual_says(session):
     assert pd.read_csv(plant / "scores.csv")["sensors"].notna().any()
     assert pd.read_parquet(plant / "then.parquet").equals(pd.read_parquet(plant / "clean.parquet"))
     assert (plant / "machines/compressor-1/contents.json").exists()
+
+
+def plain(text):
+    """Without the figures, which differ a little between computers, and the widths of columns."""
+    return " ".join(re.sub(r"\d+([.,]\d+)*", "0", text).split())
+
+
+def test_the_tutorial_shows_the_real_output_in_its_order(session):
+    output = plain(session[1])
+    for block in re.findall("```text\n(.*?)```", (DOCS / "getting-started.md").read_text(), re.DOTALL):
+        for piece in filter(None, map(plain, re.split(r"\n|\.\.\.", block))):
+            _, found, output = output.partition(piece)
+            assert found, f"docs/getting-started.md shows `{piece}`, but the output is:\n{session[1]}"
 
 
 def heavy_imports(folder, *arguments):

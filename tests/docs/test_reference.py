@@ -66,6 +66,12 @@ def test_the_examples_run(tmp_path):
     assert names["variance"].shape == (2000,)
 
 
+def test_troubleshooting_quotes_real_messages():
+    source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
+    quoted = re.findall(r'(?m)^\| "(.+?)" \|', page("troubleshooting.md"))
+    assert quoted and [words for words in quoted if words not in source] == []
+
+
 def test_every_link_leads_somewhere():
     for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", path.read_text()):
