@@ -1,6 +1,6 @@
 """Training and judging a forecaster: the kinds `blow_off` and `fault_codes`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -29,8 +29,9 @@ from forewarn.features.selection import Selection, select_sensors, silent_sensor
 from forewarn.features.windows import window_features
 from forewarn.labels.dataset import LabelledData
 from forewarn.models.forecasting import one_sensor
-from forewarn.models.forecasting.candidates import learners, longest_window
-from forewarn.models.forecasting.protocol import TrainingData
+from forewarn.models.forecasting.candidates import TREES, has_recurrent, learners, longest_window
+from forewarn.models.forecasting.protocol import Candidate, TrainingData
+from forewarn.parallel import side_by_side
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn_edge.features import RowFeatures
 from forewarn_edge.forecasting.bundle import ForecastBundle, ForecastMetadata
@@ -140,13 +141,9 @@ class ForecastTrainer(Trainer[ForecastResult]):
         return None
 
     def train_all(self) -> list[ForecastResult]:
-        candidates, trained = self.model.detector.candidates, []
+        candidates = self.model.detector.candidates
         self.failures.clear()
-        for name, learn in learners(candidates).items():
-            try:
-                trained.append(self.exporter.result_of(name, learn(self.training)))
-            except CandidateError as error:
-                self.failures.append(str(error))
+        trained = self._train(learners(candidates))
         if BLEND in candidates and len(trained) >= 2:
             best_two = sorted(trained, key=lambda each: -each.validation_score)[:2]
             trained.append(self.exporter.blend_of(BLEND, best_two))
@@ -195,6 +192,24 @@ class ForecastTrainer(Trainer[ForecastResult]):
         probability, threshold = trained.unseen_probability, trained.bundle.metadata.threshold
         warning = warn(self.unseen.rows, probability, threshold, self.model.horizon)
         return forecast_metrics(self.unseen, probability, warning)
+
+    def _train(self, learn: dict[str, Candidate]) -> list[ForecastResult]:
+        """The results of the learners, in their order. Networks share torch's random state, so they take turns."""
+        training, exporter, results = self.training, self.exporter, {}
+
+        def train(names: Iterable[str]) -> None:
+            for name in names:
+                try:
+                    results[name] = exporter.result_of(name, learn[name](training))
+                except CandidateError as error:
+                    self.failures.append(str(error))
+
+        # An LSTM keeps every core busy by itself, and needs the memory.
+        if TREES in learn and len(learn) > 1 and not has_recurrent(learn):
+            side_by_side(lambda: train(name for name in learn if name != TREES), lambda: train([TREES]))
+        else:
+            train(learn)
+        return [results[name] for name in learn if name in results]
 
     def _judge_alone(self, challenger: ForecastResult) -> GateResult:
         """The result as if there were no champion."""

@@ -20,6 +20,16 @@ def blend(members: Sequence[ForecastBundle]) -> ModelGraph:
             outputs = [graph.Gather(output, places) for output in outputs]
         columns.append([graph.Unsqueeze(output, [1]) for output in outputs])
     probabilities, deviations = (graph.Concat(*each, axis=1) for each in zip(*columns, strict=True))
+    return ModelGraph(inputs, graph, *_mixed(graph, probabilities, deviations))
+
+
+def blend_of_scores(blended: ModelGraph, members: int) -> ModelGraph:
+    """The end of a blend's graph alone. Its input is each row's probabilities and uncertainties, by member."""
+    graph = Graph(["rows", 2, members])
+    probabilities, deviations = (graph.Gather(graph.inputs, place, axis=1) for place in (0, 1))
+    return ModelGraph(blended.inputs, graph, *_mixed(graph, probabilities, deviations))
+
+
+def _mixed(graph: Graph, probabilities: str, deviations: str) -> tuple[str, str]:
     mean, disagreement = graph.moments(probabilities, axis=1)
-    variance = graph.Add(disagreement, graph.ReduceMean(graph.Mul(deviations, deviations), [1], keepdims=0))
-    return ModelGraph(inputs, graph, mean, variance)
+    return mean, graph.Add(disagreement, graph.ReduceMean(graph.Mul(deviations, deviations), [1], keepdims=0))

@@ -12,12 +12,15 @@ from forewarn.models.forecasting.protocol import Candidate
 
 class _BuiltIn(NamedTuple):
     module: str
+    late_import: str = "torch._dynamo"
+    """A slow import that it makes only when it trains. torch's optimisers make the default one."""
     is_recurrent: bool = False
 
 
+TREES = "trees"
 _BUILT_IN = {
     "aldnet": _BuiltIn("aldnet_candidate"),
-    "trees": _BuiltIn("trees"),
+    TREES: _BuiltIn("trees", "onnxmltools.convert.xgboost"),
     "aldnet_windows": _BuiltIn("aldnet_candidate"),
     "lstm": _BuiltIn("lstm", is_recurrent=True),
     "lstm_paper": _BuiltIn("lstm", is_recurrent=True),
@@ -36,9 +39,18 @@ def learners(candidates: Collection[str | CustomCandidate]) -> dict[str, Candida
     return found
 
 
+def modules_of(candidates: Collection[str | CustomCandidate]) -> list[str]:
+    """The modules that the built-in ones among some candidates import."""
+    chosen = [built_in for name, built_in in _BUILT_IN.items() if name in candidates]
+    return [module for each in chosen for module in (f"{__package__}.{each.module}", each.late_import)]
+
+
 def longest_window(candidates: Collection[str | CustomCandidate], horizon: int) -> int:
     """The most steps that any of the candidates looks back."""
     steps = window_features([], horizon).context
-    if any(built_in.is_recurrent and name in candidates for name, built_in in _BUILT_IN.items()):
-        return steps + 2 * WINDOW
-    return steps
+    return steps + 2 * WINDOW if has_recurrent(candidates) else steps
+
+
+def has_recurrent(candidates: Collection[str | CustomCandidate]) -> bool:
+    """Whether any of the candidates is an LSTM."""
+    return any(built_in.is_recurrent and name in candidates for name, built_in in _BUILT_IN.items())

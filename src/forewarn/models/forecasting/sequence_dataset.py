@@ -9,6 +9,7 @@ from torch import Tensor
 
 from forewarn.evaluation.split import Fold
 from forewarn.models.forecasting.protocol import TrainingData
+from forewarn.parallel import in_threads
 from forewarn_edge.features import SequenceFeatures, WindowFeatures, chunks, lay_out
 from forewarn_edge.grid import Ints, Mask, SensorFrame
 
@@ -18,7 +19,7 @@ PAPER_CHUNK = 300
 MAX_CELLS = 200_000_000
 """With more rows than this allows, ordinary running is sampled. The rows around events are all kept."""
 _QUANTILES = 65
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 25_000
 
 
 def fit_quantile_transform(features: WindowFeatures, training: TrainingData, window: int) -> SequenceFeatures:
@@ -112,6 +113,10 @@ class SequenceDataset:
 def _ranks(inputs: SequenceFeatures, rows: SensorFrame, at: Ints) -> Tensor:
     """In half precision, which is finer than the quantiles, with a last row of zeros for the padding."""
     ranks = torch.zeros((len(at) + 1, len(inputs.quantiles)), dtype=torch.float16)
-    for run, recent, places in chunks(rows, at, inputs.features.context, _ROWS_AT_ONCE):
+
+    def fill(chunk: tuple[slice, SensorFrame, Ints]) -> None:
+        run, recent, places = chunk
         ranks[run] = torch.from_numpy(inputs.ranks(recent, places))
+
+    in_threads(fill, chunks(rows, at, inputs.features.context, _ROWS_AT_ONCE))
     return ranks
