@@ -8,6 +8,9 @@ import sys
 
 import psutil
 
+from forecasts import filter_machine, filter_plant
+from forewarn.pipeline import worker
+from forewarn.pipeline.runner import run_night
 from logger import assert_holds, last_mail, logger_plant, readings, reconfigured, save
 from plants import forewarn, night, text_of, wait_for
 
@@ -82,3 +85,26 @@ def test_a_read_only_plant_says_so_by_mail_and_goes_on_once_it_is_writable(tmp_p
     assert "Permission denied. Give Forewarn's user access" in " ".join(text_of(mail_server.messages[-1]).split())
     night(plant)
     assert_holds(plant, readings(0, 2))
+
+
+def test_training_is_handed_to_a_second_child_that_starts_only_when_files_are_new(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "cores", lambda: 2)
+    plant = filter_plant(tmp_path, *filter_machine(1000, events=3))
+
+    def children_by_step():
+        others, children = set(psutil.Process().children()), {}
+
+        def note(step, _):
+            new = set(psutil.Process().children()) - others
+            children[step] = {child.pid for child in new if "spawn_main" in " ".join(child.cmdline())}
+
+        with worker.StepWorker(trains=True) as steps:
+            outcome = run_night(plant, on_start=note, runner=steps)
+        assert not outcome.failures and outcome.gate_results["m.a.7"].inputs_hash
+        note("end", "")
+        return children
+
+    first, second = children_by_step(), children_by_step()
+    assert len(first["validate"]) == 2 and len(first["gate"]) == 1 and first["gate"] < first["validate"]
+    assert len(second["validate"]) == 1 and second["gate"] == second["validate"]
+    assert first["end"] == second["end"] == set()

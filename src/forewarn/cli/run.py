@@ -49,7 +49,7 @@ def run(
 
     opened = open_plant(plant)
     before = time_in(opened, until) if until else None
-    with progress() as show, StepWorker() as worker:
+    with progress() as show, StepWorker(trains=True) as worker:
         night = run_dag(opened, before, show) if airflow else run_night(opened, before, on_start=show, runner=worker)
     if night.summary is None:
         raise ForewarnError("\n".join(str(failure) for failure in night.failures))

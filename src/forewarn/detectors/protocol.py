@@ -107,6 +107,11 @@ class DetectorKind(ABC, Generic[SpecT]):
     def trainer(self, faulty: Collection[str] = ()) -> Trainer[Any]:
         """Tonight's trainer. No model should read the `faulty` sensors."""
 
+    @classmethod
+    def training_modules(cls, model: SpecT) -> list[str]:
+        """The modules that training imports late. `forewarn run` imports them on another core, before it needs them."""
+        return []
+
     @abstractmethod
     def labels(self, data: MachineData) -> pa.Array:
         """The label of each row, or null where it is unknown."""

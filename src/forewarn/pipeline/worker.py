@@ -10,7 +10,8 @@ from multiprocessing.process import BaseProcess
 
 from forewarn.errors import ForewarnError
 from forewarn.gc_tuning import tune_gc
-from forewarn.pipeline.graph import Step
+from forewarn.parallel import cores
+from forewarn.pipeline.graph import TRAINING, Step
 from forewarn.pipeline.runner import failure, try_step
 from forewarn.plant import Plant
 from forewarn.results import RunState
@@ -21,21 +22,48 @@ TRIES = 3
 """As many as Airflow gives a task. A file that has killed two tries is set aside by the third."""
 _LONGEST_WAIT = 20 * 86_400
 """In seconds. The system call takes no more."""
+_Child = tuple[BaseProcess, Connection]
 
 
 class StepWorker(AbstractContextManager["StepWorker"]):
-    """A `StepRunner` for one night. One child runs all the steps, and is replaced if it dies."""
+    """A `StepRunner` for one night. One child at a time runs the steps, and is replaced if it dies.
 
-    def __init__(self) -> None:
-        self._child: tuple[BaseProcess, Connection] | None = None
+    With `trains`, a second child starts once there are new files. It imports the libraries for training on a core that
+    would be idle, and takes over at that step. The memory of the steps before it is then free again.
+    """
+
+    def __init__(self, trains: bool = False) -> None:
+        self._child: _Child | None = None
+        self._next: _Child | None = None
+        self._may_warm_up = trains and cores() > 1
 
     def __call__(self, step: Step, plant: Plant, night: RunState, subject: str) -> RunState:
+        if step is TRAINING:
+            self._may_warm_up = False
+            if self._next:
+                self._stop(patience=10)
+        result = self._try(step, plant, night, subject)
+        if self._may_warm_up and any(
+            each.files and plant.config.models_of(name) for name, each in result.ingested.items()
+        ):
+            self._next, self._may_warm_up = _start(plant, warm=True), False
+        return result
+
+    def __exit__(self, *_: object) -> None:
+        self._stop(patience=10)
+        self._child, self._next = self._next, None
+        self._stop(patience=0)
+
+    def _try(self, step: Step, plant: Plant, night: RunState, subject: str) -> RunState:
         limit = plant.config.time_limit
         for _ in range(TRIES):
-            self._child = self._child or _start(plant, night)
+            is_new = self._child is None
+            if is_new and step is TRAINING:
+                self._child, self._next = self._next, None
+            self._child = self._child or _start(plant)
             connection = self._child[1]
             try:
-                connection.send((step, subject))
+                connection.send((step, subject, night if is_new else None))
                 if connection.poll(min(limit.total_seconds(), _LONGEST_WAIT)):
                     return connection.recv()
             except (EOFError, ConnectionError):
@@ -52,9 +80,6 @@ class StepWorker(AbstractContextManager["StepWorker"]):
         )
         return failure(step, subject, ForewarnError(cause))
 
-    def __exit__(self, *_: object) -> None:
-        self._stop(patience=10)
-
     def _stop(self, patience: float) -> None:
         if self._child:
             (process, connection), self._child = self._child, None
@@ -64,24 +89,30 @@ class StepWorker(AbstractContextManager["StepWorker"]):
             process.join()
 
 
-def _start(plant: Plant, night: RunState) -> tuple[BaseProcess, Connection]:
+def _start(plant: Plant, warm: bool = False) -> _Child:
     context = get_context("spawn")
     ours, theirs = context.Pipe()
     with theirs:
-        process = context.Process(target=_serve, args=(theirs, plant, night))
+        process = context.Process(target=_serve, args=(theirs, plant, warm))
         process.start()
     return process, ours
 
 
-def _serve(connection: Connection, plant: Plant, night: RunState) -> None:
-    """The child: run each step that is asked for. It keeps its own copy of the night, so only results are sent."""
+def _serve(connection: Connection, plant: Plant, warm: bool) -> None:
+    """The child: run each step that is asked for. It is sent the night once, and keeps its copy up to date."""
     disable_telemetry()
     tune_gc()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what libraries print must not mix with `--json`
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        if warm:
+            from forewarn.pipeline.warm_up import warm_up
+
+            warm_up(plant)
+        night = RunState()
         while True:
-            step, subject = connection.recv()
+            step, subject, so_far = connection.recv()
+            night = so_far or night
             result = try_step(step, plant, night, subject)
             connection.send(result)
             night.add(result)

@@ -37,6 +37,12 @@ class Forecasting(DetectorKind[ForecastSpec]):
 
         return ForecastTrainer(self.model, load_history(self.snapshot, self.model), faulty)
 
+    @classmethod
+    def training_modules(cls, model: ForecastSpec) -> list[str]:
+        from forewarn.models.forecasting.candidates import modules_of
+
+        return [f"{__package__}.model_card", *modules_of(model.detector.candidates)]
+
     def labels(self, data: MachineData) -> pa.Array:
         return pa.array(label_rows(self.model, data).y, from_pandas=True).cast(pa.int8())
 
