@@ -13,6 +13,7 @@ NAMES = [
     "growth",
     "history",
     "limits",
+    "pages",
     "aldnet",
     "trees",
     "lstm",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -11,13 +12,18 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from forewarn.commands.backtest import backtest
 from forewarn.commands.status import status
+from forewarn.detectors.protocol import kind_of
+from forewarn.evaluation.decision import STRATEGIES, ReplayedNight
+from forewarn.release.channel import versions_in
 from forewarn.simulate.exports import write_daily
-from forewarn.stores import history_of
+from forewarn.stores import channel_of, history_of, open_snapshot
 from plants import compressor_machine, forewarn, free_port, make_plant, simulated, wait_for
 
 MODEL, HOSTILE = "c1.leak", "<script>alert(1)</script>"
@@ -132,6 +138,91 @@ def test_an_admin_reviews_approves_rolls_back_and_marks_a_warning(site, admin):
     assert ",acted,c1.leak,admin" in (site.plant.root / "feedback/c1.csv").read_text()
 
 
+def drawn(page):
+    """The page's charts once Plotly has drawn them: their titles, traces and ranges."""
+    page.wait_for_load_state("load")
+    expect(page.locator(".chart:not(:has(.main-svg))")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    return page.locator("figure").evaluate_all("""figures => figures.map(figure => {
+        const {data, layout} = figure.querySelector(".chart");
+        return {title: figure.querySelector("b").textContent, traces: data.map(t => t.name), range: layout.xaxis.range};
+    })""")
+
+
+@pytest.fixture
+def reader(site, admin):
+    """A new tab, in which no script may fail, be blocked, or ask another host."""
+    page, faults = admin.context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+    page.on("request", lambda request: request.url.startswith((site.url, "data:")) or faults.append(request.url))
+    yield page
+    page.close()
+    assert not faults
+
+
+def test_on_a_phone_a_warning_leads_to_its_evidence_and_to_both_versions_scores(site, reader):
+    reader.set_viewport_size({"width": 375, "height": 800})
+    reader.goto(f"{site.url}/forewarn/models/{MODEL}")
+    assert {"champion", "promoted", "rolled back or withdrawn"} <= set(drawn(reader)[0]["traces"])
+    reader.locator(".warning", has_text=HOSTILE).first.get_by_role("link").click()
+    expect(reader.locator("#outcome")).to_contain_text(re.compile("blow-off|event"))
+    score, *sensors = drawn(reader)
+    assert {"probability", "warning"} <= set(score["traces"]) and HOSTILE in [each["title"] for each in sensors]
+    assert all(each["range"] == score["range"] for each in sensors)
+    reader.get_by_role("link", name="Scores before and after").click()
+    champion, challenger = drawn(reader)
+    assert "challenger" in challenger["title"] and champion["range"] == challenger["range"]
+    reader.get_by_role("link", name="All", exact=True).click()
+    reader.locator(".entry:has(.missed) a").first.click()
+    expect(reader.get_by_role("heading")).to_contain_text("Missed event at")
+    assert "missed" in drawn(reader)[0]["traces"]
+
+
+def test_a_machines_sensors_are_chosen_and_zoomed_and_a_wrong_period_is_explained(site, reader):
+    reader.goto(f"{site.url}/forewarn/machines/c1?sensor=IGV")
+    reader.get_by_text("1 of 29 sensors").click()
+    reader.get_by_label(HOSTILE).check()
+    reader.get_by_role("button", name="Show").click()
+    week = drawn(reader)
+    assert [each["title"] for each in week] == ["IGV", HOSTILE]
+    box = reader.locator(".chart").first.bounding_box()
+    with reader.expect_navigation():
+        reader.mouse.move(box["x"] + 300, box["y"] + 50)
+        reader.mouse.down()
+        reader.mouse.move(box["x"] + 400, box["y"] + 50, steps=3)
+        reader.mouse.up()
+    _, closer = drawn(reader)
+    assert week[0]["range"][0] < closer["range"][0] < closer["range"][1] < week[0]["range"][1]
+    reader.get_by_label("From").fill("2030-01-01T00:00")
+    reader.get_by_role("button", name="Show").click()
+    expect(reader.get_by_text("must end after it begins")).to_be_visible()
+
+
+def test_the_backtest_of_one_night_opens_from_the_models_page(site, reader):
+    model, snapshot = site.plant.config.model(MODEL), open_snapshot(site.plant)
+    night = ReplayedNight(0, "promoted", "Good.", 9, dict.fromkeys(STRATEGIES, 8), dict.fromkeys(STRATEGIES, 1))
+    with patch.object(type(kind_of(model, snapshot)), "backtest", return_value=[night]):
+        backtest(site.plant, model, snapshot, 1, print)
+    reader.goto(f"{site.url}/forewarn/models/{MODEL}")
+    reader.get_by_role("link", name="The last backtest").click()
+    expect(reader.locator("#verdict")).to_contain_text("Both strategies ran the same model")
+    expect(reader.get_by_role("cell", name="8 of 9")).to_be_visible()
+    expect(reader.get_by_role("img")).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_a_champion_is_withdrawn_and_brought_back(site, reader):
+    champion = history_of(site.plant, MODEL).champion
+    reader.goto(f"{site.url}/forewarn/models/{MODEL}")
+    reader.get_by_role("button", name=f"Withdraw version {champion}").click()
+    expect(reader.locator("#champion")).to_have_text("There is no champion.")
+    assert MODEL not in versions_in(channel_of(site.plant).latest())
+    reader.locator("form", has_text="Bring back").get_by_label("Why").fill("In error.")
+    reader.get_by_role("button", name="Bring back").click()
+    expect(reader.locator("#champion")).to_have_text(f"Version {champion} is the champion.")
+
+
 def test_a_bookmark_leads_through_the_login(site, admin):
     page = site.browser.new_context().new_page()
     page.goto(f"{site.url}/forewarn/models/{MODEL}")
@@ -156,6 +247,7 @@ def test_an_open_item_is_in_the_tasks_logs_and_on_the_page_where_an_admin_acknow
         assert expected in log.read_text()
     admin.goto(f"{site.url}/forewarn/")
     expect(admin.get_by_role("heading", name="Action needed")).to_be_visible()
+    expect(admin.locator("#next-night")).to_contain_text("-02-29 02:00")
     admin.get_by_label("Note").fill("<b>Order 7</b>")
     admin.get_by_role("button", name="Acknowledge").click()
     expect(admin.get_by_role("heading", name="In hand: 1")).to_be_visible()
@@ -166,7 +258,8 @@ def test_strangers_viewers_and_other_sites_change_nothing(site, admin, tmp_path)
     before, model = len(history_of(site.plant, MODEL).entries), f"{site.url}/forewarn/models/{MODEL}"
     steer = {"form": {"version": "1"}, "headers": {"Origin": site.url}}
     stranger = site.browser.new_context().request
-    answers = [stranger.get(url) for url in (f"{site.url}/forewarn/", model, f"{site.url}/forewarn/reports/x.html")]
+    pages = ["", "reports/x.html", "machines/c1", f"models/{MODEL}", f"models/{MODEL}/scores"]
+    answers = [stranger.get(f"{site.url}/forewarn/{page}") for page in pages]
     assert {
         (answer.status, "c1" in answer.text()) for answer in [*answers, stranger.post(f"{model}/promote", **steer)]
     } == {(401, False)}

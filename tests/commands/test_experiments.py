@@ -27,7 +27,8 @@ def test_a_backtest_replays_nights_and_leaves_the_registry_alone(tmp_path):
     assert all(
         night["events"] >= night["caught"]["nightly"] == night["caught"]["frozen"] > 0 for night in result["nights"]
     )
-    assert "chart.png" in (tmp_path / result["report"]).read_text()
+    page = (tmp_path / result["report"]).read_text()
+    assert page.index("Both strategies ran the same model") < page.index("In all") < page.index("chart.png")
     assert not (plant.store / "registry").exists() and not (plant.repository / "history").exists()
 
 

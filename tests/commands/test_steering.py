@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from forewarn.commands import feedback, promotion
-from forewarn.commands.page_contexts import model_page_context
+from forewarn.commands.page_contexts import model_page_context, plant_page_context
 from forewarn.detectors.forecasting.trainer import ForecastTrainer
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.evaluation.decision import GateResult
@@ -50,8 +50,13 @@ def page_of(plant):
     return render("model.html", config=plant.config, zone=plant.config.zone, may_edit=True, mlflow=None, **context)
 
 
+def overview_of(plant):
+    context = plant_page_context(plant)
+    return render("plant.html", config=plant.config, zone=plant.config.zone, may_edit=True, dag_id="dag", **context)
+
+
 def top_of_page(plant):
-    return page_of(plant).partition("<h2>History")[0]
+    return page_of(plant).partition('<h2 id="record"')[0]
 
 
 def full_disk(is_full):
@@ -119,6 +124,7 @@ def test_page_history_aliases_and_release_agree_or_the_page_says_so(established,
             assert (f"Version {self.champion} is the champion" if self.champion else "There is no champion") in page
             assert ('id="paused"' in page) == self.is_paused
             assert ('id="mismatch"' in page) == (released != self.champion)
+            assert ("not released" in overview_of(self.plant)) == (released != self.champion)
             if not self.may_lag:
                 assert released == registry_of(self.plant).aliases(MODEL).get("champion") == self.champion
                 shown = registry_of(self.plant).versions(MODEL, status="champion")
@@ -133,8 +139,21 @@ def test_a_version_that_was_rolled_back_is_not_shown_as_promoted_and_needs_a_rea
     promotion.rollback(plant, MODEL, None, "bob", "Too noisy.")
     top = top_of_page(plant)
     assert "by bob" in top and "Overrule and release version 2" in top and "tag promoted" not in top
+    overview = overview_of(plant)
+    assert "runs version 1; automatic promotion is paused" in overview and "tag promoted" not in overview
     with pytest.raises(UsageError, match="Say why"):
         promotion.promote(plant, MODEL, "2", "ada", " ", history_of(plant, MODEL).state)
+
+
+def test_the_page_offers_a_way_back_from_a_withdrawal_and_from_a_pause(plant):
+    promotion.withdraw(plant, MODEL, "bob", "In error.")
+    assert "Bring back version 1" in top_of_page(plant)
+    promotion.promote(plant, MODEL, "1", "bob", "As I said.", history_of(plant, MODEL).state)
+    promotion.promote(plant, MODEL, "2", "ada", "A trial.")
+    promotion.rollback(plant, MODEL, None, "bob", "Too noisy.")
+    assert "Resume with version 1" in top_of_page(plant)
+    promotion.promote(plant, MODEL, "1", "bob", "", history_of(plant, MODEL).state)
+    assert history_of(plant, MODEL).champions == [1] and 'id="paused"' not in top_of_page(plant)
 
 
 def test_the_command_line_needs_a_reason_only_to_overrule_the_gate(plant):

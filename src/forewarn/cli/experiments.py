@@ -26,6 +26,7 @@ def backtest(
     from forewarn.commands.backtest import backtest
     from forewarn.evaluation.decision import STRATEGIES
     from forewarn.pipeline.runner import current_snapshot
+    from forewarn.reporting.backtest_summary import BacktestSummary
 
     opened = open_plant(plant)
     models = [opened.config.model(model)] if model else list(opened.config.models.values())
@@ -46,18 +47,11 @@ def backtest(
         print(dumps(described, indent=1))
         return
     for name, (found, page) in results.items():
-        events, promotions = sum(night.events for night in found), sum(night.decision == "promoted" for night in found)
-        rows = [
-            [
-                way,
-                f"{sum(night.caught[way] for night in found)} of {events}",
-                sum(night.false_warnings[way] for night in found),
-            ]
-            for way in STRATEGIES
-        ]
-        tabulate(
-            ["", "events caught", "false warnings"], rows, f"{name}, nights: {len(found)}, promotions: {promotions}"
-        )
+        summary = BacktestSummary(found)
+        rows = [[way, f"{summary.caught(way)} of {summary.events}", summary.false_warnings(way)] for way in STRATEGIES]
+        title = f"{name}, nights: {len(found)}, promotions: {summary.promotions}"
+        tabulate(["", "events caught", "false warnings"], rows, title)
+        say(summary.sentence)
         say(f"Report: {page}")
 
 

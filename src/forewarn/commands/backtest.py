@@ -9,6 +9,8 @@ from forewarn.detectors.protocol import kind_of
 from forewarn.evaluation.decision import ReplayedNight
 from forewarn.plant import Plant
 from forewarn.reporting import model_charts
+from forewarn.reporting.backtest_summary import BacktestSummary
+from forewarn.reporting.pages import backtest_page_of
 from forewarn.reporting.rendering import render
 from forewarn_edge.files import write_atomically
 
@@ -20,8 +22,10 @@ def backtest(
     replayed = kind_of(model, snapshot).backtest(nights, on_night)
     if replayed is None:
         return None
-    folder, simulated = plant.reports / "backtests" / model.name, plant.config.simulated
-    write_atomically(folder / "chart.png", model_charts.backtest(replayed, model.zone, simulated=simulated))
-    page = render("backtest.html", model=model.name, nights=replayed, zone=model.zone, simulated=simulated)
-    write_atomically(folder / "index.html", page.encode())
-    return replayed, folder / "index.html"
+    path, simulated = plant.reports / backtest_page_of(model.name), plant.config.simulated
+    summary = BacktestSummary(replayed)
+    chart = model_charts.backtest(replayed, summary.distinct_strategies, model.zone, simulated=simulated)
+    write_atomically(path.with_name("chart.png"), chart)
+    page = render("backtest.html", model=model.name, summary=summary, zone=model.zone, simulated=simulated)
+    write_atomically(path, page.encode())
+    return replayed, path

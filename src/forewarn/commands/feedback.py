@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -21,9 +21,14 @@ _COLUMNS = ["start", "end", "kind", "model", "by"]
 def recent_warnings(plant: Plant, model: str) -> list[tuple[WarningEpisode, str | None]]:
     """The champion's last warnings with their verdicts, least certain first."""
     gate_result = history_of(plant, model).last_night
-    verdicts = {_key(row): row.get("kind") for row in _reader(_path(plant, model))}
     warnings = sorted(gate_result.warnings if gate_result else [], key=lambda warning: -warning.uncertainty)
-    return [(warning, verdicts.get((model, _isoformat(warning.start)))) for warning in warnings]
+    return list(zip(warnings, verdicts_on(plant, model, [warning.start for warning in warnings]), strict=True))
+
+
+def verdicts_on(plant: Plant, model: str, starts: Iterable[int]) -> list[str | None]:
+    """The verdict, if any, on each of the warnings that began at some times, in nanoseconds."""
+    verdicts = {_key(row): row.get("kind") for row in _reader(_path(plant, model))}
+    return [verdicts.get((model, _isoformat(start))) for start in starts]
 
 
 def mark(plant: Plant, model: str, start: int, verdict: FeedbackLabel, actor: str) -> None:

@@ -1,15 +1,17 @@
 """`forewarn score`: a model's scores on the plant's data."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from forewarn.commands.promotion import version_of
 from forewarn.config import Detector, ModelSpec
-from forewarn.data.machine_data import load_machine_data
+from forewarn.data.machine_data import MachineData, load_machine_data
 from forewarn.data.output import timed_table
 from forewarn.data.store.resampling import times_of
 from forewarn.data.store.snapshot import Snapshot
-from forewarn.detectors.protocol import kind_of
+from forewarn.detectors.protocol import DetectorKind, kind_of
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.plant import Plant
 from forewarn.stores import bundle_of, history_of, open_snapshot
@@ -33,15 +35,20 @@ def score_bundle(
     bundle: Bundle, model: ModelSpec[Detector], snapshot: Snapshot, since: int = -FAR_FUTURE, explain: bool = False
 ) -> pa.Table:
     """The scores of one of a model's bundles on a snapshot."""
-    name = model.name
     kind, data = kind_of(model, snapshot), load_machine_data(snapshot, model.machine_name, model.machine)
+    check_usable(bundle, kind, data)
+    return kind.score(bundle, data, since, explain)
+
+
+def check_usable(bundle: Bundle, kind: DetectorKind[Any], data: MachineData) -> None:
+    """Raise ForewarnError if a version cannot score a machine's rows under today's config."""
+    name = kind.model.name
     if not isinstance(bundle, kind.bundle_type):
         raise ForewarnError(f"That version of {name} was trained as another `kind`.")
     if data.rows.every != bundle.metadata.input_schema.every:
         raise ForewarnError(f"That version of {name} was trained with another `every`.")
     if gone := [sensor for sensor in bundle.sensors if sensor not in data.rows.sensors]:
         raise ForewarnError(f"That version of {name} needs `{gone[0]}`, which the machine no longer has.")
-    return kind.score(bundle, data, since, explain)
 
 
 def score_machine(plant: Plant, machine: str, version: str = "champion", since: int = -FAR_FUTURE) -> pa.Table:

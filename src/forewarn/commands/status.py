@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from forewarn.errors import ForewarnError, UsageError, suggest
@@ -27,10 +28,15 @@ class PlantStatus:
 
     reported: ReportState
     items: list[OpenItem]
-    champions: dict[str, int | None]
+    plant: Plant
     fleet: Fleet
     is_overdue: bool
     """Whether a scheduled night has gone by without a report."""
+
+    @cached_property
+    def champions(self) -> dict[str, int | None]:
+        """Each model's champion. It takes reading every history."""
+        return {model: _champion(self.plant, model) for model in self.plant.config.models}
 
     @property
     def headline(self) -> str:
@@ -68,7 +74,7 @@ def status(plant: Plant, ask_broker: bool = True) -> PlantStatus:
     return PlantStatus(
         reported=reported,
         items=by_urgency(item for item in reported.items if not _is_settled(plant, reported, item)),
-        champions={model: _champion(plant, model) for model in plant.config.models},
+        plant=plant,
         fleet=fleet,
         is_overdue=_is_overdue(plant, reported),
     )
@@ -108,11 +114,12 @@ def _champion(plant: Plant, model: str) -> int | None:
         return None
 
 
-def _is_overdue(plant: Plant, reported: ReportState) -> bool:
+def next_night(plant: Plant, after: datetime) -> datetime:
+    """The first time after another at which a night is scheduled to start."""
     from croniter import croniter
 
-    if reported.time is None:
-        return False
-    last_report = to_datetime(reported.time).astimezone(plant.config.zone)
-    due: datetime = croniter(plant.config.schedule, last_report).get_next(datetime)
-    return datetime.now(UTC) > due + GRACE
+    return croniter(plant.config.schedule, after.astimezone(plant.config.zone)).get_next(datetime)
+
+
+def _is_overdue(plant: Plant, reported: ReportState) -> bool:
+    return reported.time is not None and datetime.now(UTC) > next_night(plant, to_datetime(reported.time)) + GRACE

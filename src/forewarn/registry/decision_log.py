@@ -17,6 +17,8 @@ from forewarn.storage import file_name
 from forewarn_edge.files import write_atomically
 
 NIGHT = "the nightly gate"
+_BY_NIGHT = b'"action":"night"'
+"""In the line of every night's entry, so that people's entries are found without parsing all the others."""
 Action = Literal["night", "promote", "rollback", "withdraw", "restore"]
 _ACCEPTED = ("promoted", "awaiting_approval")
 
@@ -67,6 +69,11 @@ class DecisionLog:
         return LogEntries(self._whole_lines().splitlines(), self._path)
 
     @property
+    def stamp(self) -> tuple[int, int] | None:
+        """Changes whenever the history does, and is had without reading it."""
+        return ((stat := self._path.stat()).st_mtime_ns, stat.st_size) if self._path.exists() else None
+
+    @property
     def champion(self) -> int | None:
         """The version that devices should run."""
         return self.entries[-1].champion if self.entries else None
@@ -101,13 +108,15 @@ class DecisionLog:
     @property
     def is_rolled_back(self) -> bool:
         """Whether automatic promotion is paused. After a rollback or a withdrawal it is, until a person promotes."""
-        by_hand = (entry.action for entry in reversed(self.entries) if entry.action not in ("night", "restore"))
+        places = (place for place, line in enumerate(self.entries.lines) if _BY_NIGHT not in line)
+        actions = (self.entries[place].action for place in reversed(list(places)))
+        by_hand = (action for action in actions if action not in ("night", "restore"))
         return next(by_hand, None) in ("rollback", "withdraw")
 
     @property
     def state(self) -> str:
         """Changes with the champion, with the challenger, and with every decision by a person."""
-        by_hand = sum(b'"action":"night"' not in line for line in self.entries.lines)
+        by_hand = sum(_BY_NIGHT not in line for line in self.entries.lines)
         return f"{self.champion}-{self.challenger}-{by_hand}"
 
     @property

@@ -11,8 +11,9 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from forewarn.reporting.colours import GREY
+
 P = ParamSpec("P")
-BLUE, RED, GREY = "#1f5fa8", "#c0392b", "#8a939c"
 _STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from forewarn.drift.results import Finding, Trace
-from forewarn.reporting.charts import BLUE, GREY, RED, chart, dates
+from forewarn.reporting.charts import chart, dates
+from forewarn.reporting.colours import BLUE, GREY, RED
 
 _GREEN = "#d5f0dc"
 _TICKS = ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]

@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from forewarn.reporting.charts import BLUE, GREY, RED, axes, chart, date_axis, dates
+from forewarn.evaluation.decision import ReplayedNight
+from forewarn.reporting.charts import axes, chart, date_axis, dates
+from forewarn.reporting.colours import AMBER, BLUE, GREEN, GREY, RED
 from forewarn.reporting.model_card import Timeline
+from forewarn.times import to_datetime
 from forewarn_edge.forecasting.trade_off import TradeOff
 from forewarn_edge.grid import Floats
 
@@ -126,19 +128,23 @@ def timelines(models: Mapping[str, Timeline], zone: tzinfo) -> Figure:
 
 
 @chart
-def backtest(nights: Sequence[Any], zone: tzinfo) -> Figure:
-    """Running totals over replayed nights, for nightly retraining and for a frozen model."""
-    figure, days = Figure((9, 3), layout="tight"), dates([night.time for night in nights])
-    caught, false = figure.subplots(1, 2, sharex=True)
-    caught.plot(days, np.cumsum([night.events for night in nights]), color=GREY, linestyle=":", label="all events")
-    for way, colour, line in [("nightly", BLUE, "-"), ("frozen", RED, "--")]:
-        caught.plot(days, np.cumsum([night.caught[way] for night in nights]), line, color=colour, label=way)
-        false.plot(days, np.cumsum([night.false_warnings[way] for night in nights]), line, color=colour)
-    promotions = days[[night.decision == "promoted" for night in nights]]
-    caught.plot(promotions, [0] * len(promotions), "^", color=BLUE, label="promotion")
-    caught.legend()
-    caught.set_title("Events caught, in all")
-    false.set_title("False warnings, in all")
-    false.set_ylim(bottom=0)
-    date_axis(false, zone)
+def backtest(nights: Sequence[ReplayedNight], ways: Sequence[str], zone: tzinfo) -> Figure:
+    """Each replayed night's events and false warnings, with a bar for each of some strategies."""
+    figure, places = Figure((5.6, 4.2), layout="constrained"), np.arange(len(nights))
+    caught, false = figure.subplots(2, sharex=True)
+    caught.bar(places, [night.events for night in nights], 0.86, color="#dde2e7", label="all events")
+    width = 0.7 / len(ways)
+    for number, (way, colour) in enumerate(zip(ways, [BLUE, AMBER], strict=False)):
+        at, label = places + (number - (len(ways) - 1) / 2) * width, way if len(ways) > 1 else "the model"
+        caught.bar(at, [night.caught[way] for night in nights], width, color=colour, label=label)
+        false.bar(at, [night.false_warnings[way] for night in nights], width, color=colour)
+    for number, place in enumerate(places[[night.decision == "promoted" for night in nights]]):
+        caught.axvline(place - 0.5, color=GREEN, linestyle=":", label=None if number else "promotion")
+        false.axvline(place - 0.5, color=GREEN, linestyle=":")
+    for plot, title in [(caught, "Events caught after each night"), (false, "False warnings after each night")]:
+        plot.set(title=title, ylim=(0, max(1.05, plot.get_ylim()[1])), xlim=(-0.7, max(len(nights), 4) - 0.4))
+        plot.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    labelled = places[:: -(-len(nights) // 7)]
+    false.set_xticks(labelled, [f"{to_datetime(nights[place].time).astimezone(zone):%d %b}" for place in labelled])
+    figure.legend(loc="outside upper left", ncols=4)
     return figure

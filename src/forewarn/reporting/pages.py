@@ -14,6 +14,11 @@ def drift_page_of(machine: str, report: str) -> str:
     return f"drift/{machine}/{report.partition('/')[0]}.html"
 
 
+def backtest_page_of(model: str) -> str:
+    """The path of a model's last backtest, relative to the folder of all reports."""
+    return f"backtests/{model}/index.html"
+
+
 def chart_paths(folder: Path, report: str, items: Iterable[OpenItem]) -> dict[str, str]:
     """The charts that were stored with a report, by the id of their item, relative to the folder of all reports."""
     paths = {item.id: _chart_path(report, item.id) for item in items}

@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 
 from forewarn.registry.links import version_link
 from forewarn.times import SECOND, format_duration, to_datetime
+from forewarn.wording import counted
 
 _CODE_STYLE = "background:#eef1f4;font:13px Consolas,monospace"
 
@@ -62,6 +63,8 @@ def _environment() -> Environment:
         code=_code,
         words=lambda name: name.replace("_", " "),
         count=lambda number: f"{number:,}",
+        counted=counted,
+        duration=format_duration,
         percent=lambda share: f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}",
         seconds=lambda seconds: format_duration(int(seconds * SECOND)),
     )

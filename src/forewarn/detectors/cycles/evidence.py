@@ -24,8 +24,11 @@ def cycle_evidence(bundle: CycleBundle, scores: pa.Table, labelled: ClassTimelin
     for step, end, name in zip(labelled.since.tolist(), ends, labelled.names.tolist(), strict=True):
         if name not in (UNLABELLED, metadata.normal):
             start = max(step * every, -FAR_FUTURE)
-            during = warning[times.searchsorted(start) : times.searchsorted(end)]
-            events.append(Event(start, end, f"a period labelled `{name}`", len(during) > REPEATS and not during.any()))
+            first, after = times.searchsorted([start, end])
+            if after > first:  # a label holds until the next, but says nothing of the time after its last cycle
+                last = min(end, int(times[after - 1]) + metadata.segmenter.length * every)
+                is_missed = bool(after - first > REPEATS and not warning[first:after].any())
+                events.append(Event(start, last, f"a period labelled `{name}`", is_missed))
     return Evidence(
         times=times,
         score=abnormal.astype(float),

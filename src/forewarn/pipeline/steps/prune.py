@@ -1,6 +1,7 @@
 """Deleting what has aged past `keep`. What was once released stays, with the report of its night."""
 
 import logging
+import math
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -37,9 +38,21 @@ def run(plant: Plant, night: RunState, _: str) -> RunState:
         if written < oldest and f"{written.astimezone(plant.config.zone):%Y-%m-%d}" not in promotions:
             _delete(path)
             reports += 1
+    _prune_timelines(plant.reports, oldest.timestamp())
     deleted = f"{counted(versions, 'version')} and {counted(reports, 'report')}"
     logger.info("Deleted %s from before %s.", deleted, oldest.date())
     return RunState()
+
+
+def _prune_timelines(reports: Path, oldest: float) -> None:
+    """Reports share a machine's timeline until the next one is drawn, so it stays while any of those does."""
+    kept_reports = [path.stat().st_mtime for path in reports.glob("????-??-??-*")]
+    for folder in reports.glob("timelines/*"):
+        until = math.inf
+        for drawn, path in sorted(((path.stat().st_mtime, path) for path in folder.glob("*")), reverse=True):
+            if drawn < oldest and not any(drawn <= written < until for written in kept_reports):
+                _delete(path)
+            until = drawn
 
 
 def _prune_versions(plant: Plant, history: DecisionLog, oldest: datetime) -> int:
