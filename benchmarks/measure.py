@@ -9,10 +9,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-# A child's peak starts at its parent's size, so a small process stands between.
-_PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+# A child's peak starts at its parent's size, so a small process stands between. A command may be several processes.
+_PEAK = """import contextlib, psutil, resource, sys
+child, peak = psutil.Popen(sys.argv[1:]), 0
+while child.returncode is None:
+    with contextlib.suppress(psutil.Error):
+        peak = max(peak, sum(each.memory_info().rss for each in [child, *child.children(recursive=True)]) // 1024)
+    with contextlib.suppress(psutil.TimeoutExpired):
+        child.wait(0.25)
+print(max(peak, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(child.returncode)"""
 
 
 class NoData(Exception):
@@ -23,7 +29,7 @@ class NoData(Exception):
 class Cost:
     seconds: float
     megabytes: float
-    """The peak of a command, or what a call adds to its process at its peak."""
+    """The peak of a command with all its processes, or what a call adds to its process at its peak."""
 
     def per(self, count):
         return Cost(self.seconds / count, self.megabytes)
@@ -65,10 +71,10 @@ def timed(work, repeats=1):
     return Cost(min(times), max(0, _peak() - before)), value
 
 
-def command(folder, *arguments):
+def command(folder, *arguments, env=None):
     """The cost of a new Python process."""
     launcher = [sys.executable, "-c", _PEAK, sys.executable, *map(str, arguments)]
-    cost, done = timed(lambda: subprocess.run(launcher, cwd=folder, capture_output=True, text=True))
+    cost, done = timed(lambda: subprocess.run(launcher, cwd=folder, env=env, capture_output=True, text=True))
     assert done.returncode == 0, done.stdout + done.stderr
     return Cost(cost.seconds, int(done.stdout.split()[-1]) * 1024 / 1e6)
 

@@ -15,6 +15,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 from xgboost import XGBClassifier
 
+from benchmarks.rolling import rolling_features as rolling_features
+
 
 def uedsm(X, y, seed):
     clusters = KMeans(2, random_state=seed).fit_predict(X)
@@ -74,12 +76,6 @@ def long_to_table(path):
     records["timestamp"] = records["timestamp"].dt.ceil("1s")
     table = records.pivot_table(index="timestamp", columns="name", values="value", aggfunc="last")
     return table.asfreq("1s").ffill()
-
-
-def rolling_features(table, windows=(5, 30, 100)):
-    statistics = [each for width in windows for each in (table.rolling(width).mean(), table.rolling(width).std())]
-    changes = [table.diff(width) for width in (1, *windows)]
-    return pd.concat([table, *statistics, *changes], axis=1).to_numpy("float32")
 
 
 def xgboost(seed=0):

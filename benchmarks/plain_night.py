@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from evidently import Report
 from evidently.presets import DataDriftPreset
+from lightgbm import LGBMClassifier
 from sklearn.metrics import f1_score
 
-from benchmarks import plain
+from benchmarks.rolling import rolling_features
 
 HORIZON = 5
 
@@ -37,7 +38,8 @@ def validate(table):
 
 def snapshot(table):
     table.to_parquet("clean.parquet")
-    for step in ("init --no-scm", "remote add --default store remote", "add clean.parquet", "push"):
+    setup = [] if Path(".dvc").exists() else ["init --no-scm", "remote add --default store remote"]
+    for step in (*setup, "add clean.parquet", "push"):
         subprocess.run([sys.executable, "-m", "dvc", *step.split()], check=True)
 
 
@@ -45,41 +47,44 @@ def check_drift(table):
     Report([DataDriftPreset()]).run(table[-1440:], table[-29 * 1440 : -1440]).save_html("drift.html")
 
 
-def labelled(table):
+def labels(table):
+    """Of the rows in which the machine runs."""
     ahead = table.shift(-HORIZON)
     vented, allowed = (ahead["BOV"] > 0).rolling(HORIZON).max(), (ahead["IGV"] >= ahead["BOV"]).rolling(HORIZON).min()
-    return table.assign(label=vented * allowed)[:-HORIZON].query("motor_current > 20").dropna()
+    return (vented * allowed).where(table["motor_current"] > 20)[:-HORIZON].to_numpy()
 
 
-def retrain(rows):
-    train, test = rows[: len(rows) * 4 // 5], rows[len(rows) * 4 // 5 + HORIZON :]
-    correlation = train.drop(columns=["label", "run_hours"]).corr().abs()
+def retrain(table):
+    y, cut = labels(table), len(table) * 4 // 5
+    correlation = table[:cut].drop(columns="run_hours").corr().abs()
     sensors = correlation.columns[~np.triu(correlation >= 0.95, 1).any(axis=0)].union(["BOV", "IGV"])
-    model = plain.ALDNet().fit(train[sensors].to_numpy(), train["label"].to_numpy())
-    return model, sensors, f1_score(test["label"], model.predict_mean_variance(test[sensors].to_numpy())[0] > 0.5)
+    X, known = rolling_features(table[sensors]), np.flatnonzero(~np.isnan(y))
+    train, test = known[known < cut], known[known >= cut + HORIZON]
+    model = LGBMClassifier().fit(X[train], y[train])
+    return model, sensors, f1_score(y[test], model.predict(X[test]))
 
 
 def register(model, f1):
     mlflow.set_tracking_uri("sqlite:///mlflow.db")
     with mlflow.start_run():
         mlflow.log_metric("f1", f1)
-        example = np.zeros((2, model.scaler.n_features_in_), np.float32)
-        mlflow.pytorch.log_model(model.net, name="model", input_example=example, registered_model_name="leak")
+        mlflow.lightgbm.log_model(model, name="model", registered_model_name="leak")
 
 
 def night(plant):
-    (plant / "plain").mkdir()
+    (plant / "plain").mkdir(exist_ok=True)
     os.chdir(plant / "plain")
     os.environ["DVC_SITE_CACHE_DIR"] = str(plant / "plain/site")
     table = ingest(plant / "exports")
     validate(table)
     snapshot(table)
     check_drift(table)
-    model, sensors, f1 = retrain(labelled(table))
+    model, sensors, f1 = retrain(table)
     register(model, f1)
     (mail := EmailMessage()).set_content(f"F1 {f1:.3f}")
     Path("mail.eml").write_bytes(mail.as_bytes())
-    np.save("unseen.npy", model.predict_mean_variance(pd.read_parquet(plant / "unseen.parquet")[sensors].to_numpy())[0])
+    model.booster_.save_model("model.txt")
+    Path("sensors.txt").write_text("\n".join(sensors))
 
 
 if __name__ == "__main__":

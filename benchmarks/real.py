@@ -56,11 +56,15 @@ def forewarn(plant, *arguments):
     return command(plant.root, "-m", "forewarn", *arguments)
 
 
-@cache
-def ingested(name):
+def real_plant(name):
     pattern, keys, detector = MACHINES[name]
     source = {"url": str(data(name) / pattern), "layout": "long" if name == "cnc" else "wide"}
-    plant = plant_with({name: {"source": source, **keys, "detectors": {"alarm": detector}}})
+    return plant_with({name: {"source": source, **keys, "detectors": {"alarm": detector}}})
+
+
+@cache
+def ingested(name):
+    plant = real_plant(name)
     assert not run_night(plant, steps=INTAKE).failures
     return plant
 

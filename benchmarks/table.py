@@ -9,6 +9,8 @@ from forewarn.telemetry import disable_telemetry
 
 NAMES = [
     "nights",
+    "cnc",
+    "demo",
     "fleet",
     "growth",
     "history",
