@@ -135,4 +135,4 @@ def assert_mlflow_scores_alike(plant, model, version="champion"):
     assert list(loaded.predict(loaded.input_example)) == loaded.metadata.signature.outputs.input_names()
     found = loaded.predict(export(plant, model.partition(".")[0]).to_pandas())
     assert len(found)
-    pd.testing.assert_frame_equal(found, score(plant, model, version).to_pandas(), atol=1e-5, check_dtype=False)
+    pd.testing.assert_frame_equal(found, score(plant, model, version).to_pandas(), rtol=0, atol=1e-5, check_dtype=False)

@@ -130,7 +130,18 @@ def test_page_history_aliases_and_release_agree_or_the_page_says_so(established,
                 shown = registry_of(self.plant).versions(MODEL, status="champion")
                 assert [int(each.version) for each in shown] == ([self.champion] if self.champion else [])
 
-    few = settings(max_examples=6, stateful_step_count=8, suppress_health_check=list(HealthCheck))
+    # So few drawn runs may lack a rollback that works, so one run is fixed.
+    machine = Steering()
+    for step in (
+        lambda: machine.press_a_button("promote", age=0, tab=-1, disk_is_full=False),
+        lambda: machine.press_a_button("rollback", age=1, tab=-1, disk_is_full=True),
+        lambda: machine.press_a_button("promote", age=0, tab=-2, disk_is_full=False),
+        lambda: machine.run_a_night_with_a_new_day(is_better=True, disk_is_full=False),
+    ):
+        step()
+        machine.all_agree()
+    assert (machine.champion, machine.is_paused, machine.may_lag) == (1, True, False)
+    few = settings(max_examples=5, stateful_step_count=8, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Steering, settings=few)
 
 
