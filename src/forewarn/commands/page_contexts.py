@@ -119,9 +119,10 @@ def _released_versions(plant: Plant) -> dict[str, int] | None:
 def _sensor_query(plant: Plant, reported: ReportState, item: OpenItem) -> str:
     """For a link to an item's sensor, from well before the trouble began."""
     newest = reported.machine(item.machine or "").newest
-    if item.kind not in SENSOR_KINDS or newest is None:
+    if item.kind not in SENSOR_KINDS or newest is None or item.machine not in plant.config.machines:
         return ""
-    period = ShownPeriod(item.since - max(newest - item.since, DAY), newest + SECOND, plant.config.zone)
+    end = newest + plant.config.machine(item.machine).step
+    period = ShownPeriod(item.since - max(newest - item.since, DAY), end, plant.config.zone)
     return f"?{urlencode({'sensor': item.subject})}&{period.query}"
 
 

@@ -38,12 +38,12 @@ def trade_off(curves: Mapping[str, TradeOff], challenger: str, chosen: int, budg
         # Where warnings merge, their count falls again. No budget can buy those thresholds, so it is held up.
         per_day = np.maximum.accumulate(np.array(curve.false_warnings)[::-1])[::-1] / curve.running_days
         if name == challenger:
-            plot.plot(per_day, caught, color=BLUE, lw=1.8, label=name, zorder=3)
+            plot.plot(per_day, caught, color=BLUE, lw=1.8, label=f"challenger: {name}", zorder=3)
             label = f"chosen: {caught[chosen]:.0%} at {per_day[chosen]:.2f}"
             plot.plot(per_day[chosen], caught[chosen], "o", color=RED, label=label, zorder=4, clip_on=False)
             widest = min(3 * budget, 1.05 * per_day.max())
         else:
-            plot.plot(per_day, caught, next(styles), color=GREY, lw=1, label=name)
+            plot.plot(per_day, caught, next(styles), color=GREY, lw=1, label=f"candidate {name}")
     if budget <= widest:
         plot.axvline(budget, color=RED, lw=0.8, label="budget")
     plot.set(xlim=(0, widest or budget), ylim=(0, 1.03))
