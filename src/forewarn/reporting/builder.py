@@ -139,9 +139,9 @@ class ReportBuilder:
                 model.name, decision, history.champion, history.challenger, history.last_decision, actions
             )
         except ForewarnError as error:
-            machine, kind = model.machine_name, "history_damaged"
+            machine, message = model.machine_name, str(error)
             self._problems.append(
-                Problem(step="email", machine=machine, kind=kind, subject=model.name, message=str(error))
+                Problem(step="email", machine=machine, kind="history_damaged", subject=model.name, message=message)
             )
             return ModelReport(model.name, GateResult(decision="unchanged", reason=_NO_DECISION))
 
