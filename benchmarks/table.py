@@ -20,6 +20,8 @@ NAMES = [
     "trees",
     "lstm",
     "cycles",
+    "anomaly",
+    "anomaly_nights",
     "edge",
     "alarms",
     "gate",

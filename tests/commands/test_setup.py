@@ -43,7 +43,11 @@ def test_a_newcomer_gets_from_exports_to_a_model_without_editing(tmp_path):
 def test_change_only_records_and_their_commonest_codes_are_recognised(tmp_path):
     write_daily(embosser(24, counts={2509: 30, 2556: 3}), tmp_path / "e", ".csv.gz")
     machine, models = drafted(tmp_path, tmp_path / "e")
-    assert (machine.source[0].layout, machine.step, models) == ("long", 10**9, ["e.alarm.2509", "e.alarm.2629"])
+    assert (machine.source[0].layout, machine.step, models) == (
+        "long",
+        10**9,
+        ["e.alarm.2509", "e.alarm.2629", "e.health"],
+    )
 
 
 @pytest.mark.parametrize(

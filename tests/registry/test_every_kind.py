@@ -27,6 +27,7 @@ EXAMPLES = {
         {"flow": "flow", "label": "leak", "cycle": "cycle"},
         {"every": "10ms"},
     ),
+    "anomaly": (lambda: simulated(5), {}, RUNNING),
 }
 """For each kind: a table, the detector's keys, and the machine's."""
 LSTM_STEPS = 20

@@ -12,6 +12,7 @@ from forewarn_edge.stream.scorer import StreamScorer
 BUILT_IN = {
     "forecast": "forewarn_edge.forecasting.scorer:ForecastScorer",
     "cycles": "forewarn_edge.cycles.scorer:CycleScorer",
+    "anomaly": "forewarn_edge.anomaly.scorer:AnomalyScorer",
 }
 """The scorer for each `kind` in a bundle's metadata. Other packages add kinds through the entry point group below."""
 ENTRY_POINTS = "forewarn_edge.scorers"

@@ -60,8 +60,8 @@ def accept(
     sensors: Annotated[list[str] | None, typer.Argument(metavar="[SENSOR]...", help="Default: all.")] = None,
     plant: PlantFolder = HERE,
 ) -> None:
-    """Take a machine's reported change as the new normal."""
+    """Take a machine's reported change, or its anomaly warning, as the new normal."""
     from forewarn.commands.accept import accept
 
-    findings = accept(open_plant(plant), machine, sensors or [])
-    say("\n".join(f"Accepted: {finding.sentence}" for finding in findings) or f"{machine} has nothing to accept.")
+    accepted = accept(open_plant(plant), machine, sensors or [], getpass.getuser())
+    say("\n".join(f"Accepted: {sentence}" for sentence in accepted) or f"{machine} has nothing to accept.")

@@ -13,7 +13,7 @@ from forewarn.commands.enrol import enrolment
 from forewarn.config import load_config
 from forewarn.errors import UsageError
 from forewarn.plant import Plant
-from forewarn.simulate.compressor import MINUTES_A_DAY, compressor
+from forewarn.simulate.compressor import MINUTES_A_DAY, WornBearing, compressor
 from forewarn.simulate.cylinders import cylinders
 from forewarn.simulate.embosser import embosser
 from forewarn.simulate.exports import DEMO_DAYS, write_daily
@@ -32,6 +32,8 @@ def make_demo(folder: Path) -> None:
         write_atomically(config, files("forewarn.simulate").joinpath("demo.yaml").read_bytes())
     write_daily(compressor(DEMO_DAYS), folder / "exports" / "compressor-1")
     write_daily(compressor(DEMO_DAYS + 1)[-MINUTES_A_DAY:], folder / "unseen")
+    worn = compressor(14, seed=1, start="2026-03-23", faults=[WornBearing(start_day=12.8, creep_days=0.25)])
+    write_daily(worn, folder / "exports" / "compressor-2")
     write_daily(cylinders(1, 60).drop(columns="cycle"), folder / "exports" / "press", ".parquet")
     shift = cylinders(1, 40, seed=1, start="2026-04-02 08:00", states={"": (0, 0), "leaking": (0, 15)})
     write_daily(shift.drop(columns=["cycle", "leak"]), folder / "exports" / "press", ".parquet")

@@ -40,7 +40,8 @@ def reproduce(plant: Plant, name: str, number: int) -> Reproduction:
         raise ForewarnError(f"The registry has no recipe for version {number} of {name} under that name.")
     _refuse_unknown_code(model, plant)
     snapshot = open_snapshot(plant, tags["snapshot"], parse_time(tags["until"], UTC) if tags["until"] else None)
-    trainer = kind_of(model, snapshot).trainer(recipe.faulty)
+    champion = registry.bundle(name, recipe.champion or 0) if recipe.champion in registry.numbers(name) else None
+    trainer = kind_of(model, snapshot).trainer(recipe.faulty).continue_from(champion, recipe.doubtful_since)
     if refusal := trainer.check_trainable():
         raise ForewarnError(f"Version {number} of {name} cannot be trained again. {refusal.reason}")
     trained = {each.name: each for each in trainer.train_all()}

@@ -20,6 +20,8 @@ class Detector(ConfigSection):
 
     implementation: ClassVar[str]
     """The kind's `DetectorKind`, as `module:class`. It is imported only when there is work for it."""
+    is_held_by_sensor_faults: ClassVar[bool] = True
+    """Whether its promotions wait while drift finds a faulty sensor."""
 
     kind: str
     promotion: Literal["auto", "manual"] = "auto"
@@ -33,6 +35,11 @@ class Detector(ConfigSection):
     @property
     def label_columns(self) -> list[str]:
         """The columns that hold alarm codes, classes or cycle numbers. They are never sensors."""
+        return []
+
+    @property
+    def alarm_columns(self) -> list[str]:
+        """The label columns that show an alarm code. Running during an alarm is not learned as normal."""
         return []
 
     @property

@@ -9,6 +9,7 @@ BUILT_IN = {
     "blow_off": "forewarn.detectors.forecasting.config:BlowOff",
     "fault_codes": "forewarn.detectors.forecasting.config:FaultCodes",
     "cycle_leak": "forewarn.detectors.cycles.config:CycleLeak",
+    "anomaly": "forewarn.detectors.anomaly.config:Anomaly",
 }
 """The config class of each kind. Other packages add kinds through the entry point group below."""
 ENTRY_POINTS = "forewarn.detectors"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -48,6 +48,13 @@ class Trainer(Protocol[CandidateT]):
     def labels_hash(self) -> str:
         """A hash of the labelled data, if training can wait until that changes. Empty to train on every new row."""
         return ""
+
+    def continue_from(self, champion: bytes | None, doubtful_since: int | None, /) -> Self:
+        """The trainer that knows the champion, and the start of the earliest open drift finding, in nanoseconds.
+
+        Only a kind that learns what is normal needs them.
+        """
+        return self
 
     def check_trainable(self) -> GateResult | None:
         """The reason why nothing can be learned yet, or None."""
@@ -102,6 +109,8 @@ class DetectorKind(ABC, Generic[SpecT]):
     """The columns that `score` returns after `timestamp`."""
     has_drift_signals: ClassVar[bool] = False
     """Whether drift should be judged on `drift_signals`, and not on the raw readings."""
+    needs_drift_on_readings: ClassVar[bool] = True
+    """Whether, without such signals, it keeps the machine's other models from using theirs."""
 
     @abstractmethod
     def trainer(self, faulty: Collection[str] = ()) -> Trainer[Any]:

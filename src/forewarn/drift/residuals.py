@@ -8,37 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from forewarn.models.relations import FOLLOWS, RIDGE, Relations
 from forewarn_edge.grid import Floats
 
-FOLLOWS = 0.75
-"""The share of its variance that the other sensors must explain, for a sensor to count as following them."""
 MIN_RESIDUAL = 0.6
 """In deviations. A smaller departure is not worth a person's time, however certain."""
-_RIDGE, _FOLDS = 0.01, 7
-
-
-@dataclass(frozen=True)
-class Relations:
-    """Each standardised sensor as a linear function of the others."""
-
-    sensors: list[int]
-    weights: Floats
-    """A row times this is each sensor's departure from what the others say."""
-    unexplained: Floats
-    """The share of each sensor's variance that the others do not explain."""
-
-    @classmethod
-    def fit(cls, covariance: Floats, sensors: list[int]) -> "Relations":
-        """Ridge regression of each of the `sensors`, given by position, on the others."""
-        own = covariance[np.ix_(sensors, sensors)]
-        precision = np.linalg.inv(own + _RIDGE * np.eye(len(sensors)))
-        weights = precision / precision.diagonal()
-        return cls(sensors, weights, np.einsum("ij,ik,kj->j", weights, own, weights, optimize=True))
-
-    def departures(self, day: Floats) -> tuple[Floats, Floats]:
-        """The mean and the root mean square of a day's residuals, by sensor."""
-        residuals = day[:, self.sensors] @ self.weights
-        return residuals.mean(axis=0), np.sqrt(np.square(residuals).mean(axis=0))
+_FOLDS = 7
 
 
 @dataclass(frozen=True)
@@ -74,7 +49,7 @@ def out_of_step(today: Floats, yesterday: Floats, past: Sequence[Floats], sensor
         beyond = (np.abs(mean) > np.maximum(1.7 * usual_mean, MIN_RESIDUAL)) | (
             spread > np.maximum(3 * usual_spread, MIN_RESIDUAL)
         )
-        worst = int(np.argmax(np.where(beyond, spread / np.sqrt(relations.unexplained + _RIDGE), 0)))
+        worst = int(np.argmax(np.where(beyond, spread / np.sqrt(relations.unexplained + RIDGE), 0)))
         if not beyond.any():
             break
         before = relations.departures(yesterday)[1][worst]

@@ -83,6 +83,8 @@ class TrainingContext(BaseModel):
     inputs_hash: str = ""
     labels_hash: str = ""
     faulty: list[str] = []
+    doubtful_since: int | None = None
+    """The start of the earliest open drift finding, apart from those on the `faulty` sensors."""
     open_alerts: dict[str, str] = {}
     """By topic, the lasting alerts of the last night."""
     last_alerts: list[str] = []

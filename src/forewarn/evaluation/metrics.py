@@ -59,9 +59,14 @@ class WarningEpisode(BaseModel):
 
     start: int
     end: int
-    probability: float
-    uncertainty: float
+    probability: float | None = None
+    uncertainty: float = 0
     sensors: list[str]
+    score: float | None = None
+    """For a kind that gives no probability: the highest score, where 1 is the threshold."""
+    explanation: str = ""
+    is_open: bool = False
+    """Whether an open item is about it. `forewarn accept` then takes it as normal."""
 
 
 class LastDayMetrics(BaseModel):

@@ -39,6 +39,16 @@ def sklearn_to_onnx(classifier: Any, features: int, *, raw_scores: bool = False)
     return _only_scores(model, features, columns=slice(0, 1) if is_reversed else _LAST_COLUMN)
 
 
+def outlier_detector_to_onnx(detector: Any, features: int) -> bytes:
+    """A fitted outlier detector or pipeline, as a graph with one column: its `decision_function`."""
+    from skl2onnx import convert_sklearn
+    from skl2onnx.common.data_types import FloatTensorType
+
+    inputs = [(Graph.inputs, FloatTensorType([None, features]))]
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return _only_scores(convert_sklearn(detector, "detector", inputs, target_opset=OPSETS), features, slice(0, 1))
+
+
 def class_logits(graph: Graph, classifier: bytes, x: str, classes: int) -> str:
     """Apply a converted classifier with raw scores to a tensor. Of two classes, the first gets a score of zero."""
     (scores,) = graph.call(classifier, x)

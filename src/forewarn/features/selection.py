@@ -62,13 +62,13 @@ def silent_sensors(rows: SensorFrame, running: Mask) -> list[str]:
     return [name for name, values in rows.sensors.items() if np.isnan(values[positions[-count:]]).all()]
 
 
-def unusable_reason(values: Floats) -> str | None:
+def unusable_reason(values: Floats, may_be_constant: bool = False) -> str | None:
     """Why nothing can be learned from a sensor, if so."""
     known = values[~np.isnan(values)]
     if len(known) < len(values) / 4:
         return f"has a reading in only {len(known) / len(values):.0%} of rows"
     if not np.diff(known).any():
-        return "is constant"
+        return None if may_be_constant else "is constant"
     # A model would learn the date from a counter.
     return "only ever rises, like a counter" if is_counter(known) else None
 

@@ -2,7 +2,8 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -49,26 +50,32 @@ def fit_custom(candidate: CustomCandidate, X: Floats, y: Ints, seed: int) -> Con
     """Fit a candidate to the classes 0, 1, ... Raises CandidateError, with the reason, if that fails in any way."""
     standardiser, classes = Standardiser.fit(X), int(y.max()) + 1
     checked = X[:: 1 + len(X) // _CHECKED_ROWS]
-    stage = "imported"
-    try:
+    with blamed_on(candidate, "imported"):
         factory = resolve_name(candidate.estimator)
         sampler_factory = resolve_name(candidate.sampler) if candidate.sampler else None
-        stage = "fitted"
+    with blamed_on(candidate, "fitted"):
         rows = standardiser.transform(X), y
         if sampler_factory:
-            rows = _seeded(sampler_factory(), seed).fit_resample(*rows)
+            rows = seeded(sampler_factory(), seed).fit_resample(*rows)
         fitted = _fit(factory, candidate.params, *rows, seed)
         expected = fitted.probabilities(standardiser.transform(checked))
-        stage = "exported to ONNX"
+    with blamed_on(candidate, "exported to ONNX"):
         converted = ConvertedClassifier(standardiser, fitted.to_onnx(), classes, fitted.gives_logits)
         _check_parity(converted, checked, expected)
+    return converted
+
+
+@contextmanager
+def blamed_on(candidate: CustomCandidate, stage: str) -> Iterator[None]:
+    """Turn any error into a CandidateError that says at which stage the candidate failed."""
+    try:
+        yield
     except Exception as error:  # a user's code may raise anything
         logger.debug("The candidate %s cannot be %s", candidate.name, stage, exc_info=True)
         cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
         raise CandidateError(
             f"The candidate `{candidate.name}` cannot be {stage}: {type(error).__name__}: {cause}."
         ) from error
-    return converted
 
 
 def try_custom(candidate: CustomCandidate, features: int, classes: int) -> None:
@@ -93,7 +100,7 @@ def _fit(factory: Callable[..., Any], params: dict[str, Any], X: Floats, y: Ints
     arguments = {name: size for name, size in sizes.items() if name in accepted} | params
     estimator = factory(**arguments)
     if hasattr(estimator, "fit"):
-        return _fit_sklearn(_seeded(estimator, seed), X, y)
+        return _fit_sklearn(seeded(estimator, seed), X, y)
     from forewarn.models.torch_classifier import TorchClassifier  # torch is slow to import
 
     network = TorchClassifier(lambda: factory(**arguments), seed).fit(X, y)
@@ -116,7 +123,7 @@ def _fit_sklearn(estimator: Any, X: Floats, y: Ints) -> _Fitted:
     return _Fitted(lambda rows: _probabilities(estimator.decision_function(rows)), to_onnx, gives_logits=True)
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
+def seeded(estimator: Any, seed: int) -> Any:
     """The estimator, with every `random_state` that the user left open set to the seed."""
     settings = estimator.get_params()
     unset = [name for name, value in settings.items() if name.split("__")[-1] == "random_state" and value is None]

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from forewarn.config import Config, Detector, Machine, ModelSpec, machine_of
 from forewarn.documents import VersionedDocument
+from forewarn.evaluation.decision import TrainingContext
 from forewarn.registry.mlflow_registry import Registry
 
 FOLDER, FILE = "config", "recipe.json"
@@ -11,17 +12,20 @@ FOLDER, FILE = "config", "recipe.json"
 
 
 class Recipe(VersionedDocument):
-    """The config of a model's machine on one night, and the sensors that were known to be faulty."""
+    """The config of a model's machine on one night, and what training knew of its sensors and its champion."""
 
     format: Literal[1] = 1
     timezone: str
     machine: dict[str, Any]
     faulty: list[str]
+    doubtful_since: int | None = None
+    champion: int | None = None
 
     @classmethod
-    def of(cls, model: ModelSpec[Detector], faulty: list[str]) -> Self:
+    def of(cls, model: ModelSpec[Detector], context: TrainingContext) -> Self:
         machine = model.machine.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"notify"})
-        return cls(timezone=model.config.timezone, machine=machine, faulty=faulty)
+        known = context.model_dump(include={"faulty", "doubtful_since", "champion"})
+        return cls(timezone=model.config.timezone, machine=machine, **known)
 
     @classmethod
     def registered(cls, registry: Registry, name: str, version: int) -> Self | None:

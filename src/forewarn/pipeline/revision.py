@@ -35,7 +35,7 @@ def retune_champion(
         parameters={"changes": changes},
         metrics=registry.metrics(name, number),
         description=f"Version {number} with {changes}. Its metrics and charts are those of version {trained_as}.",
-        files=report | Recipe.of(kind.model, context.faulty).files,
+        files=report | Recipe.of(kind.model, context).files,
         losses=registry.losses(name, number),
     )
     lineage = {key: value for key, value in original.tags.items() if key not in DECISION_TAGS}

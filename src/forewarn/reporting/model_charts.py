@@ -14,7 +14,7 @@ from forewarn.reporting.colours import AMBER, BLUE, GREEN, GREY, RED
 from forewarn.reporting.model_card import Timeline
 from forewarn.times import to_datetime
 from forewarn_edge.forecasting.trade_off import TradeOff
-from forewarn_edge.grid import Floats
+from forewarn_edge.grid import Floats, Ints
 
 
 @chart
@@ -106,6 +106,19 @@ def reconstruction(signal: str, curves: Floats, rebuilt: Floats) -> Figure:
     measured, restored = plot.plot(curves.ravel(), GREY, rebuilt.ravel(), BLUE, lw=0.9)
     plot.legend([measured, restored], ["measured", "from ten features"], ncols=2, loc="upper center")
     plot.margins(y=0.2)
+    return figure
+
+
+@chart
+def anomaly_scores(times: Ints, scores: Floats, threshold: float, zone: tzinfo) -> Figure:
+    """The highest score in each slice of the test rows."""
+    figure, plot = axes("Scores on the test rows", "", "score")
+    starts = np.arange(0, len(times), 1 + len(times) // 600)
+    plot.plot(dates(times[starts].tolist()), np.maximum.reduceat(scores, starts), ".", color=BLUE, ms=2)
+    plot.axhline(threshold, color=RED, linestyle="--", lw=0.8, label="a warning begins")
+    plot.set_ylim(0, 1.25 * max(threshold, scores.max()))
+    plot.legend(loc="upper left")
+    date_axis(plot, zone)
     return figure
 
 

@@ -15,6 +15,12 @@ machines:
       IGV: {min: 0, max: 100}
     detectors:
       leak: {kind: blow_off, bov: BOV, igv: IGV, horizon: 5, power: 200}
+  compressor-2:  # it has no alarm history. Its drive-end bearing begins to wear on the last day
+    source: {url: "exports/compressor-2/*.csv"}
+    every: 1min
+    running_when: {sensor: motor_current, above: 20}
+    detectors:
+      health: {kind: anomaly}
   embosser:
     source: {url: "exports/embosser/*.csv.gz", layout: long}
     every: 1s

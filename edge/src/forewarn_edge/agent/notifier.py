@@ -99,6 +99,6 @@ def _details(event: Event) -> str:
         details += [
             event.get("class"),
             "probability" in event and f"probability {event['probability']:.0%}",
-            event.get("sensors") and f"look at {', '.join(event['sensors'])}",
+            event.get("explanation") or (event.get("sensors") and f"look at {', '.join(event['sensors'])}"),
         ]
     return f" ({'; '.join(filter(None, details))})" if any(details) else ""

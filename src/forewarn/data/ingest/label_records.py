@@ -50,7 +50,8 @@ def _maintenance_entries(raw: RawTable, times: Ints, ends: Ints | None, log: Mai
     for kind, line in zip(as_text(kinds).to_pylist(), raw.lines.tolist(), strict=True):
         if kind.strip().casefold() not in MAINTENANCE_KINDS:
             raise BadFile(f"`{kind[:40]}` is no kind of entry. {suggest(kind, MAINTENANCE_KINDS)}", line)
-    entries = label_records(times, MAINTENANCE, kinds, ends)
+    words = map_texts(kinds, lambda kind: kind.strip().casefold())  # as a code, `false` would mean "no alarm"
+    entries = label_records(times, MAINTENANCE, kinds, ends).set_column(2, "value", words)
     if not isinstance(log, FeedbackLog) or "model" not in raw.table.column_names:
         return entries
     # A verdict on a warning concerns only the model that gave it.

@@ -113,6 +113,10 @@ class FaultCodes(Forecaster):
         return [self.column] if self.column else []
 
     @property
+    def alarm_columns(self) -> list[str]:
+        return self.label_columns
+
+    @property
     def training_settings(self) -> dict[str, Any]:
         """Without `codes`, so that adding a code does not retrain the models of the others."""
         return {key: value for key, value in super().training_settings.items() if key != "codes"}

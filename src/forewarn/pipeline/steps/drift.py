@@ -65,6 +65,7 @@ def observe(plant: Plant, name: str, snapshot: Snapshot, monitor: DriftMonitor) 
         monitor.forget_changes_before(overhaul)
     monitor.forget_sensors(partial(_has_left_config, machine))
     kinds = [kind_of(model, snapshot) for model in plant.config.models_of(name)]
+    kinds = [kind for kind in kinds if kind.has_drift_signals or kind.needs_drift_on_readings]
     if kinds and all(kind.has_drift_signals for kind in kinds):
         meters = [machine.spelled(sensor) for sensor in kinds[0].model.detector.sensors]
         readings, running = _thinned(snapshot, name, machine, since)

@@ -19,7 +19,8 @@ def training_context(plant: Plant, model: ModelSpec[Detector]) -> TrainingContex
     context = TrainingContext(
         champion=history.champion,
         highest_version=history.highest_version,
-        faulty=[finding.sensor for finding in drift.findings if finding.symptom in ("dead", "stuck")],
+        faulty=[finding.sensor for finding in drift.findings if finding.is_outage],
+        doubtful_since=min((finding.start for finding in drift.findings if not finding.is_outage), default=None),
     )
     if (last_night := history.last_night) is None:
         return context
@@ -64,7 +65,7 @@ def _decide(gate_result: GateResult, model: ModelSpec[Detector], drift: Drift, h
             changes["labels_hash"] = ""  # or it would wait for new labels to try again
         return gate_result.model_copy(update=changes)
 
-    if drift.blocking_sensors and gate_result.challenger:
+    if drift.blocking_sensors and gate_result.challenger and model.detector.is_held_by_sensor_faults:
         sensors = ", ".join(f"`{sensor}`" for sensor in drift.blocking_sensors)
         held = instead("held", f"Nothing is promoted while {sensors} looks faulty.")
         held.held_for = drift.blocking_sensors

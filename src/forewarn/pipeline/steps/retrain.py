@@ -59,11 +59,11 @@ def retrain(
         reason = "Nothing is new since it was last trained."
         return GateResult(decision="unchanged", reason=reason, alerts=context.last_alerts, inputs_hash=current)
     kind, open_registry = kind_of(model, snapshot), cache(open_registry)
-    trainer = kind.trainer(context.faulty)
     champion = revision = revised = challenger = None
     if context.champion:
         champion = open_registry().bundle(model.name, context.champion)
         revision, revised = retune_champion(kind, champion, context, open_registry())
+    trainer = kind.trainer(context.faulty).continue_from(revised, context.doubtful_since)
     if trainer.labels_hash and trainer.labels_hash == context.labels_hash:
         gate_result = GateResult(decision="unchanged", reason="No labelled data is new since it was last trained.")
     elif refusal := trainer.check_trainable():
@@ -76,7 +76,7 @@ def retrain(
         registry, lineage = open_registry(), _lineage(model, snapshot, current)
         for candidate in candidates:
             draft = trainer.draft(candidate, candidates, candidate is challenger)
-            draft.files |= Recipe.of(model, context.faulty).files
+            draft.files |= Recipe.of(model, context).files
             tags = lineage | _test_period(draft, model.zone) | before_the_gate(draft, challenger.name)
             version = registry.add(model.name, draft, tags, after=context.highest_version)
             logger.info("%s: registered %s as version %s.", model.name, candidate.name, version)

@@ -67,6 +67,7 @@ machines:
         healthy: {from: 2026-01-01, to: 2026-01-08}  # a guess: set it to a time without leaks
 {% endif %}
 {% endif %}
+      health: {kind: anomaly}  # learns the normal running. If much of the history is bad, set `healthy`
 {% if loop.last %}
       # Others look like this:
       # air: {kind: blow_off, bov: BOV, igv: IGV, horizon: 5}

@@ -1,0 +1,1 @@
+"""The kind `anomaly`: departures from a machine's normal running."""
