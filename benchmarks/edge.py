@@ -57,7 +57,7 @@ def run():
     features = plain.rolling_features(table[trainer.selection.kept][:3000])
     trees = plain.xgboost().fit(features, y)
     alone = timed(lambda: trees.predict_proba(features[:1]), 200)[0]
-    yield as_long("one reading, `trees`", latency(bundles["trees"], records), alone, "XGBoost")
+    yield as_long("one reading, `trees`", latency(bundles["trees"], records), alone, "XGBoost", ceiling=1)
 
 
 def install(venv):

@@ -12,6 +12,7 @@ from scipy.special import expit
 from forewarn.export.converters import booster_to_onnx
 from forewarn.export.onnx_builder import Graph
 from forewarn.features.selection import select_sensors
+from forewarn.features.windows import window_features
 from forewarn.models.forecasting import lstm
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
 from forewarn.models.forecasting.calibration import to_ensemble_scale
@@ -153,6 +154,18 @@ def test_window_features_are_what_their_names_say():
     rows = plain_rows(range(8), p=[1, 2, 4, 4, 3, 3, 3, 3])
     terms = [("value", 1), ("change", 4), ("mean", 4), ("roughness", 4), ("since rise", 8), ("since fall", 8)]
     assert WindowFeatures(sensors=["p"], terms=terms).matrix(rows, np.array([5]))[0].tolist() == [3, 1, 3.5, 0.75, 3, 1]
+
+
+@given(seed=st.integers(0, 999), horizon=st.integers(1, 20), holes=st.sampled_from([0, 0.004]))
+def test_one_row_alone_has_the_bits_that_it_has_in_bulk(seed, horizon, holes):
+    random = np.random.default_rng(seed)
+    values = np.where(random.random((3, 300)) < 0.03, np.nan, random.normal(size=(3, 300)).round(1))
+    values[1, 100:130], values[2, 50:] = np.nan, 7
+    steps = np.cumsum(1 + (random.random(300) < holes) * random.integers(1, 20, 300))
+    rows, features = plain_rows(steps, **dict(zip("abc", values, strict=True))), window_features([*"abc"], horizon)
+    bulk = features.matrix(rows, np.arange(300))
+    for row in range(0, 300, 23):
+        np.testing.assert_array_equal(features.matrix(rows, np.array([row]))[0], bulk[row])
 
 
 def test_the_filter_says_which_sensors_it_dropped_and_why():

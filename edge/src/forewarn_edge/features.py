@@ -62,7 +62,7 @@ class WindowFeatures(RowFeatures):
     kind: Literal["windows"] = "windows"  # type: ignore[assignment]
     terms: list[tuple[Statistic, int]]
 
-    @property
+    @cached_property
     def context(self) -> int:
         return max(width for _, width in self.terms)
 
@@ -71,6 +71,9 @@ class WindowFeatures(RowFeatures):
         return [f"{sensor}: {statistic} {width}" for statistic, width in self.terms for sensor in self.sensors]
 
     def _columns(self, rows: SensorFrame, at: Ints) -> Floats:
+        first, last = int(at[0]) - self.context, int(at[-1])
+        if len(at) == 1 and first >= 0 and rows.steps[last] - rows.steps[first] == self.context:
+            return self._of_last_row(rows.matrix(self.sensors)[first : last + 1])[:, None]
         source, places = lay_out(rows, self.context)
         values = _pick(rows.matrix(self.sensors).T, source)
         places = places[at]
@@ -86,6 +89,26 @@ class WindowFeatures(RowFeatures):
             "since fall": lambda width: _pick(_steps_since(changes < 0, width), places),
         }
         return np.concatenate([statistics[statistic](width) for statistic, width in self.terms])
+
+    def _of_last_row(self, window: Floats) -> Floats:
+        """The same operations for one row alone, at the end of a window without holes: a device's usual case."""
+        past = window[::-1].copy()
+        changes = past[:-1] - past[1:]
+        sums, moves = [past], [np.abs(changes)]
+        columns = []
+        for statistic, width in self.terms:
+            if statistic == "value":
+                columns.append(past[0])
+            elif statistic == "change":
+                columns.append(past[0] - past[width])
+            elif statistic in ("mean", "roughness"):
+                columns.append(_first_sum(sums if statistic == "mean" else moves, width) / width)
+            else:
+                flags = np.empty((width + 1, past.shape[1]), bool)
+                flags[width] = True
+                (np.greater if statistic == "since rise" else np.less)(changes[:width], 0, flags[:width])
+                columns.append(flags.argmax(0))
+        return np.concatenate(columns, dtype=np.float32)
 
 
 class SequenceFeatures(BaseModel):
@@ -206,6 +229,13 @@ def _pick(values: Floats, places: Ints) -> Floats:
 def _steps_since(flags: Mask, most: int) -> Floats:
     places = np.arange(flags.shape[1], dtype=np.float32)
     return np.minimum(places - np.maximum.accumulate(np.where(flags, places, -most), axis=1), most)
+
+
+def _first_sum(levels: list[Floats], width: int) -> Floats:
+    """The sum of the first rows, in pairs as `_Sums` adds them. `levels` starts with the rows, and keeps the pairs."""
+    while 2 ** len(levels) <= width:
+        levels.append(levels[-1][:-1:2] + levels[-1][1::2])
+    return levels[width.bit_length() - 1][0]
 
 
 class _Sums:
