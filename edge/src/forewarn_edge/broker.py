@@ -1,6 +1,7 @@
 """Connecting to an MQTT broker, and Forewarn's topics on it."""
 
 import os
+import ssl
 import time
 from contextlib import suppress
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -12,6 +13,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import ValidationError
 
+from forewarn_edge.read_ahead import ReadAheadClient
 from forewarn_edge.status import Status
 
 PASSWORD, CERTIFICATE, KEY = "FOREWARN_MQTT_PASSWORD", "FOREWARN_MQTT_CERTIFICATE", "FOREWARN_MQTT_KEY"
@@ -23,7 +25,9 @@ STATUS_LIFETIME = 10 * 365 * 86_400
 _SESSION_SECONDS = 30 * 86_400
 _MOST_IN_FLIGHT = 65_535
 """The protocol's limit. What is in flight does not count against the broker's queue, which is short by default."""
-_CLOCK_TOLERANCE = 120
+CLOCK_TOLERANCE = 120
+"""Seconds by which a clock may be off before anyone is told."""
+_LOGIN_REFUSED = ("Not authorized", "Bad user name or password")
 
 
 def address_of(url: str) -> SplitResult:
@@ -34,7 +38,7 @@ def address_of(url: str) -> SplitResult:
     return address
 
 
-def connect(url: str, session: str = "") -> Client:
+def connect(url: str, session: str = "") -> ReadAheadClient:
     """A connected client, with MQTT 5 if the broker has it. Raises ConnectionError, with the cause.
 
     With a `session`, the broker keeps messages for it while it is away. `mqtts://` checks the certificate.
@@ -42,22 +46,31 @@ def connect(url: str, session: str = "") -> Client:
     for protocol in (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311):
         try:
             client, answer = _handshake(address_of(url), session, protocol)
+        except ssl.SSLCertVerificationError as error:
+            advice = "Check this clock and the host's name. A private authority's certificate goes in SSL_CERT_FILE"
+            raise ConnectionError(f"{url} is not trusted: {error.verify_message.rstrip('.')}. {advice}") from error
         except OSError as error:
             raise ConnectionError(f"{url} cannot be reached: {error}") from error
         if answer is not None and not answer.is_failure:
             return client
         client.disconnect()
         if answer is not None and answer != "Unsupported protocol version":
-            raise ConnectionError(f"{url} refuses the connection: {answer}")
+            advice = f". Check {PASSWORD}, and the user in the address" if str(answer) in _LOGIN_REFUSED else ""
+            raise ConnectionError(f"{url} refuses the connection: {answer}{advice}")
     raise ConnectionError(f"{url} does not answer in MQTT. It may want TLS, which is mqtts://, or a certificate")
 
 
-def _handshake(address: SplitResult, session: str, protocol: MQTTProtocolVersion) -> tuple[Client, ReasonCode | None]:
+def _handshake(
+    address: SplitResult, session: str, protocol: MQTTProtocolVersion
+) -> tuple[ReadAheadClient, ReasonCode | None]:
     """A client and the broker's answer to it, or None if the broker hung up or said nothing."""
     is_five = protocol == MQTTProtocolVersion.MQTTv5
-    client = Client(CallbackAPIVersion.VERSION2, session, None if is_five else not session, protocol=protocol)
+    client = ReadAheadClient(CallbackAPIVersion.VERSION2, session, None if is_five else not session, protocol=protocol)
     if address.scheme == "mqtts":
-        client.tls_set(certfile=os.environ.get(CERTIFICATE), keyfile=os.environ.get(KEY))
+        try:
+            client.tls_set(certfile=os.environ.get(CERTIFICATE), keyfile=os.environ.get(KEY))
+        except OSError as error:
+            raise OSError(f"the files in {CERTIFICATE} and {KEY} cannot be used ({error.strerror})") from error
     if address.username:
         client.username_pw_set(unquote(address.username), os.environ.get(PASSWORD))
     answers: list[ReasonCode] = []
@@ -108,5 +121,5 @@ def _status_in(message: MQTTMessage) -> Status:
     age = STATUS_LIFETIME - getattr(message.properties, "MessageExpiryInterval", 0)
     error = status.time - (time.time() - age)
     is_age_known = age < STATUS_LIFETIME / 2  # some brokers cut the lifetime short
-    status.clock_error = round(error) if is_age_known and abs(error) > _CLOCK_TOLERANCE else 0
+    status.clock_error = round(error) if is_age_known and abs(error) > CLOCK_TOLERANCE else 0
     return status

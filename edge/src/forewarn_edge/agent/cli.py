@@ -76,6 +76,7 @@ def run(arguments: argparse.Namespace) -> None:
     agent = Agent(arguments.home, device, arguments.scores)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: agent.stopping.set())
+    sys.setswitchinterval(0.0005)  # so that scoring does not keep the receiving thread waiting
     agent.run()
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import islice
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -19,11 +19,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import ValidationError
 
 from forewarn_edge.agent.device import Device, new_id
-from forewarn_edge.agent.inbox import Inbox, Overflow
+from forewarn_edge.agent.inbox import Inbox, Message, Overflow
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.spool import Spool
 from forewarn_edge.agent.subscriber import RETRY_SECONDS, Subscriber
 from forewarn_edge.broker import STATUS, STATUS_LIFETIME, TIMEOUT, connect
+from forewarn_edge.read_ahead import ReadAheadClient
 from forewarn_edge.status import Status
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class BrokerLink(Subscriber):
     def _status_topic(self) -> str:
         return STATUS.format(self.device.full_name)
 
-    def _connect(self) -> Client:
+    def _connect(self) -> ReadAheadClient:
         """First send a status from outside the session. If that is not in the session's queue, the queue was full."""
         is_sent = self._publish_briefly(with_warnings=False)
         self._probe = self._serial if is_sent and self._status_topic in self.subscribed else None
@@ -83,7 +84,7 @@ class BrokerLink(Subscriber):
         self._reported_at = 0
         return client
 
-    def _publisher(self, session: str = "") -> Client:
+    def _publisher(self, session: str = "") -> ReadAheadClient:
         client = connect(self._url, session)
         client.on_publish, self._in_flight = self._on_publish, {}
         return client
@@ -140,10 +141,10 @@ class BrokerLink(Subscriber):
         message = f"The broker refuses messages to {topic}: {reason}. Check its access rules."
         self._problems.report(topic, message if reason.is_failure else None)
 
-    def _on_message(self, client: Client, _: object, message: MQTTMessage) -> None:
+    def _on_message(self, message: Message) -> None:
         if not (message.topic.startswith("forewarn/devices/") and message.topic.endswith("/status")):
-            super()._on_message(client, _, message)
-        elif message.topic == self._status_topic and not message.retain:
+            super()._on_message(message)
+        elif message.topic == self._status_topic and not message.is_retained:
             with suppress(ValidationError):
                 self._on_status(Status.model_validate_json(message.payload))
 

@@ -1,16 +1,16 @@
 """Taking readings off an MQTT broker. One thread owns the connection, and does little else."""
 
-import select
 import time
 from collections.abc import Collection
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
 
 from forewarn_edge.agent.inbox import Inbox, Message
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.worker import Worker
 from forewarn_edge.broker import connect
+from forewarn_edge.read_ahead import BATCH, ReadAheadClient
 
 RETRY_SECONDS = 10
 """After the broker has refused a topic, it is asked again this much later."""
@@ -28,7 +28,7 @@ class Subscriber(Worker):
         self._url, self._inbox = url, inbox
         self._granted: frozenset[str] | None = None
         self._asked: dict[int, list[str]] = {}
-        self._ask_again, self._received, self._must_reconnect = 0.0, 0, False
+        self._ask_again, self._must_reconnect = 0.0, False
 
     @property
     def is_connected(self) -> bool:
@@ -38,7 +38,10 @@ class Subscriber(Worker):
     def work(self) -> None:
         client = self._connect()
         reasons: list[ReasonCode] = []
-        client.on_message, client.on_subscribe = self._on_message, self._on_subscribe
+        client.on_message = lambda _, __, each: self._on_message(
+            Message(each.topic, bytes(each.payload), time.time_ns(), each.retain)
+        )
+        client.on_subscribe = self._on_subscribe
         client.on_disconnect = lambda _, __, flags, reason, ___: reasons.extend(
             [reason] if flags.is_disconnect_packet_from_server else []
         )
@@ -49,11 +52,13 @@ class Subscriber(Worker):
                 self._send(client)
                 if not self._receive(client):
                     raise ConnectionError(f"The connection to {self._url} was lost{''.join(f': {r}' for r in reasons)}")
+            while self._take_backlog(client):  # the broker will not send a message with QoS 0 again
+                pass
         finally:
             self._granted = None
             client.disconnect()
 
-    def _connect(self) -> Client:
+    def _connect(self) -> ReadAheadClient:
         return connect(self._url)
 
     def _topics(self) -> frozenset[str]:
@@ -69,20 +74,26 @@ class Subscriber(Worker):
             _, number = client.subscribe([(topic, 1) for topic in new])
             self._asked[number or 0] = new
 
-    def _receive(self, client: Client) -> bool:
+    def _receive(self, client: ReadAheadClient) -> bool:
         """Take messages for a moment. Returns whether the connection still stands."""
         until = time.monotonic() + _TURN
         while time.monotonic() < until:
             if client.loop(_TURN):
                 return False
+            self._take_backlog(client)
         return True
 
-    def _on_message(self, client: Client, _: object, message: MQTTMessage) -> None:
-        payload = bytes(message.payload)
-        self._inbox.put(Message(message.topic, payload, time.time_ns(), message.retain), len(payload))
-        self._received += 1
-        if self._received % 16 == 0 and (socket := client.socket()) and select.select([socket], [], [], 0)[0]:
+    def _take_backlog(self, client: ReadAheadClient) -> bool:
+        """Returns whether there may be more."""
+        backlog, now = client.take_backlog(), time.time_ns()
+        if is_flood := len(backlog) == BATCH:
             self._inbox.note_flood()
+        for topic, payload, is_retained in backlog:
+            self._on_message(Message(topic, payload, now, is_retained))
+        return is_flood
+
+    def _on_message(self, message: Message) -> None:
+        self._inbox.put(message, len(message.payload))
 
     def _on_subscribe(self, _: Client, __: object, number: int, reasons: list[ReasonCode], ___: object) -> None:
         answers = dict(zip(self._asked.pop(number, []), reasons, strict=False))
