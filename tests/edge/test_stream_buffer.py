@@ -70,3 +70,38 @@ def test_the_clock_comes_back_after_a_logger_has_run_hours_ahead(line):
     line.run(10, value=1, ahead=36_000)
     line.run(80, value=7)
     assert line.last == (97, 7)
+
+
+def sampled(monkeypatch, every, seconds, skews, period=1):
+    """The rows and counts of a machine with a publisher for each sensor, each with a clock that is some seconds off.
+
+    A value is its own time, as its publisher sees it. The first publisher is alone for a while.
+    """
+    now, counts = 0, Counter()
+    monkeypatch.setattr(module.time, "monotonic", lambda: now)
+    feed = StreamBuffer(InputSchema(every=every * 10**9, stale_after=10), 2, counts, live=True)
+    for now in range(seconds):
+        for name, skew in list(skews.items())[: 1 if now < 15 else None] if now % period == 0 else ():
+            feed.offer({"timestamp": START + 40 + now + skew, "name": name, "value": now + skew})
+        feed.advance()
+    rows = feed.rows(skews)
+    return {name: rows.held(name) - (rows.steps * every - START - 40) for name in skews}, counts, feed
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("every", "skew"), [(1, 5), (1, -8), (10, 45), (10, -45), (60, -30), (60, 200), (60, -200)])
+def test_a_publisher_whose_clock_is_off_is_still_heard(monkeypatch, every, skew, order):
+    skews = dict([("a", 0), ("b", 0), ("c", skew)][::order])
+    ages, counts, feed = sampled(monkeypatch, every, 60 * every + 120, skews, period=max(1, every // 6))
+    for name in skews:
+        assert (ages[name][-20:] <= 0).all() and (ages[name][-20:] >= -max(abs(skew), every)).all(), (name, counts)
+    assert len(ages["a"]) > 50 and not feed.gaps[1:]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("skew", [3600, -3600, 10**8, -(10**8)])
+def test_a_publisher_whose_clock_is_far_off_is_counted_and_does_not_silence_the_others(monkeypatch, skew, order):
+    ages, counts, feed = sampled(monkeypatch, 1, 200, dict([("a", 0), ("b", 0), ("c", skew)][::order]))
+    assert (ages["a"][-100:] == 0).all() and (ages["b"][-100:] == 0).all(), counts
+    assert counts["late"] + counts["absurd"] > 150
+    assert feed.mistimed["late" if skew < 0 else "absurd"] == ("c", pytest.approx(skew * 1e9, abs=2e9))

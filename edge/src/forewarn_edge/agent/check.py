@@ -14,7 +14,9 @@ from forewarn_edge.agent.intake import Intake
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.subscriber import Subscriber
 from forewarn_edge.agent.updates import Release
+from forewarn_edge.broker import CLOCK_TOLERANCE
 from forewarn_edge.stream.parser import Reading, RecordParser
+from forewarn_edge.stream.times import offset_in_words
 
 _SHORTEST = 3
 """The seconds that it listens even if every sensor has been heard."""
@@ -80,7 +82,19 @@ class Check:
         if counts["malformed"]:
             yield f"Messages that could not be read: {counts['malformed']:,}. {self._engine.last_losses['malformed']}."
         yield from self._faults
-        yield "All is well." if self.is_well else "Not all that is needed was heard."
+        if not self.is_well:
+            yield "Not all that is needed was heard."
+        elif counts["malformed"] or any(self._doubts(machine) for machine in self._heard):
+            yield "All that is needed was heard, but see the remarks above."
+        else:
+            yield "All is well."
+
+    def _doubts(self, machine: str) -> bool:
+        """Whether a value is far outside its range in training, or the clocks disagree."""
+        heard = [(self._of(machine, name), ends) for name, ends in self._ranges(machine).items()]
+        is_outside = any(ends and _is_well_outside(each.number, *ends) for each, ends in heard)
+        usual, skews = self._lags(machine)
+        return is_outside or bool(skews) or abs(usual) > CLOCK_TOLERANCE
 
     def _note(self, machine: str, reading: Reading, parser: RecordParser) -> None:
         for key, value in reading[1].items():
@@ -110,14 +124,20 @@ class Check:
         yield from self._clock_report(machine) if heard else ["  Nothing was heard."]
 
     def _clock_report(self, machine: str) -> Iterator[str]:
-        """A sensor's first reading may be an old one that the source has kept, so the least lag counts."""
-        heard, spellings = self._heard[machine], self._engine.buffers[machine].parser.spellings
+        (usual, skews), spellings = self._lags(machine), self._engine.buffers[machine].parser.spellings
+        yield f"  The readings' times are {offset_in_words(usual)} this device's clock."
+        for key, skew in skews.items():
+            yield f"  The times of {spellings.get(key, key)} are {offset_in_words(skew)} the others'."
+
+    def _lags(self, machine: str) -> tuple[float, dict[str, float]]:
+        """The usual lag behind the device's clock, and by how much more any sensor lags that differs from it.
+
+        A sensor's first reading may be an old one that the source has kept, so its least lag counts.
+        """
+        heard, allowance = self._heard[machine], max(self._device.allowance, 1)
         lags = {key: min(each.lags) for key, each in heard.items() if each.count > 1}
         usual = median(lags.values()) if lags else min(min(each.lags) for each in heard.values())
-        yield f"  The readings' times are {_offset(usual)} this device's clock."
-        for key, lag in lags.items():
-            if abs(lag - usual) > max(self._device.allowance, 1):
-                yield f"  The times of {spellings.get(key, key)} are {_offset(lag - usual)} the others'."
+        return usual, {key: lag - usual for key, lag in lags.items() if abs(lag - usual) > allowance}
 
 
 def _row(name: str, heard: Heard, ends: tuple[float, float] | None) -> tuple[str, ...]:
@@ -140,9 +160,3 @@ def _aligned(rows: list[tuple[str, ...]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-
-
-def _offset(lag: float) -> str:
-    units = [("years", 365 * 86_400), ("days", 86_400), ("h", 3600), ("min", 60)]
-    unit, size = next(((unit, size) for unit, size in units if abs(lag) >= 2 * size), ("s", 1))
-    return f"{abs(lag) / size:.1f} {unit} {'behind' if lag >= 0 else 'ahead of'}"

@@ -14,6 +14,7 @@ from forewarn_edge.running import is_stopped
 from forewarn_edge.stream.buffer import StreamBuffer
 from forewarn_edge.stream.parser import MALFORMED, Reading
 from forewarn_edge.stream.scorer import WARNING, Event, StreamScorer, iso_time
+from forewarn_edge.stream.times import offset_in_words
 
 logger = logging.getLogger(__name__)
 _WITHOUT_MODEL = InputSchema(every=60 * 10**9, stale_after=10)
@@ -37,7 +38,7 @@ class ScoringEngine:
         self.release = Release(0, [])
         self.counts: Counter[str] = Counter()
         self.last_losses: dict[str, str] = {}
-        """By its key in `counts`, the last gap and the last malformed message, in words."""
+        """By its key in `counts`, the last loss of each cause, in words."""
         self.buffers: dict[str, StreamBuffer] = {}
         self._allowance, self._live, self._folder, self._scores = allowance, live, folder, scores
         self._machines = machines
@@ -88,6 +89,10 @@ class ScoringEngine:
             buffer.advance(final, is_behind)
             if buffer.gaps:
                 self._count_gaps(machine, buffer)
+            while buffer.mistimed:
+                cause, (key, ahead) = buffer.mistimed.popitem()
+                sensor = buffer.parser.spellings.get(key, key)
+                self.last_losses[cause] = f"`{sensor}` of {machine}, {offset_in_words(-ahead / 1e9)} the others"[:200]
             for model in self._models[machine]:
                 for event in self._score(model, buffer, final, is_silent=not (final or is_behind) and buffer.is_silent):
                     self.counts["warnings"] += event["type"] == WARNING

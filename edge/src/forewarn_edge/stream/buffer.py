@@ -13,6 +13,7 @@ from forewarn_edge.cleaning.quality import BAD
 from forewarn_edge.grid import FAR_FUTURE, SensorFrame, SensorMatrix, overwrites, rows_until_next, step_of
 from forewarn_edge.metadata import InputSchema
 from forewarn_edge.stream.clock import StreamClock
+from forewarn_edge.stream.clock_vote import ClockVote
 from forewarn_edge.stream.gaps import Gap, GapFinder
 from forewarn_edge.stream.parser import MAX_SENSORS, Reading, RecordParser
 from forewarn_edge.stream.recent_rows import RecentRows
@@ -34,6 +35,9 @@ class StreamBuffer:
         """The rows at the end that have not been scored."""
         self.gaps: list[Gap] = []
         """Those before or among the fresh rows."""
+        self.mistimed: dict[str, tuple[str, int]] = {}
+        """For `late` and `absurd`, a sensor of the last such reading, and how far its time was from the machine's."""
+        self._vote: ClockVote | None = None
         self._counts, self._clock, self._rows = counts, StreamClock(allowance, live), RecentRows()
         self._gap_finder, self._saw_silence = GapFinder(input_schema.every), False
         self._changed: dict[str, int] = {}
@@ -138,11 +142,13 @@ class StreamBuffer:
         waited, leeway = clock.waited, clock.allowance + 3 * self._every
         if waited > self._silence and time_ns < self._rows.last_step * self._every - self._silence:
             self._rewind(time_ns)
+        elif self._vote:
+            self._follow_vote(self._vote, time_ns, values)
         if time_ns <= clock.newest + waited + leeway:
             if self._accept(time_ns, values) and held:
                 self._dismiss_held(time_ns)
         elif waited <= self._silence and clock.is_absurd(time_ns):
-            self._counts["absurd"] += 1
+            self._skip("absurd", time_ns, values)
         elif held and (time_ns > held[0][0] or len(held) > MAX_WAITING):
             self._accept_held()
             self._admit(time_ns, values)
@@ -150,6 +156,32 @@ class StreamBuffer:
             if held and time_ns < held[0][0] - leeway:
                 self._dismiss_held(time_ns)
             held.append((time_ns, values))
+
+    def _skip(self, cause: str, time_ns: int, values: Mapping[str, Any]) -> None:
+        """Count a record whose time is far from the machine's. It may be the machine's that is wrong."""
+        self._count_mistimed(cause, time_ns, values)
+        if self._clock.is_set:
+            self._vote = self._vote or ClockVote(self._clock.newest, self._silence)
+            self._vote.disagree(values, time_ns)
+
+    def _count_mistimed(self, cause: str, time_ns: int, values: Mapping[str, Any]) -> None:
+        self._counts[cause] += 1
+        if values and self._clock.is_set:
+            self.mistimed[cause] = next(iter(values)), time_ns - self._clock.newest
+
+    def _follow_vote(self, vote: ClockVote, time_ns: int, values: Mapping[str, Any]) -> None:
+        """Move the clock to a record's time, if most sensors go by that."""
+        clock = self._clock
+        if abs(time_ns - clock.newest) <= self._silence:
+            vote.agree(values)
+            if vote.has_ended(clock.newest - self._silence):
+                self._vote = None
+        elif vote.has_ended(clock.newest) and vote.is_won_by(time_ns):
+            self._vote = None
+            if time_ns < clock.newest:
+                self._rewind(time_ns)
+            else:
+                clock.set(time_ns)
 
     def _accept_held(self) -> None:
         for reading in self._held:
@@ -159,18 +191,19 @@ class StreamBuffer:
     def _dismiss_held(self, now: int) -> None:
         """The clock did not jump. What is only a little ahead of it waits for its own step."""
         for time_ns, values in self._held:
-            is_near = time_ns - now <= self._silence
-            self._counts["accepted" if is_near else "absurd"] += 1
-            if is_near:
+            if time_ns - now > self._silence:
+                self._skip("absurd", time_ns, values)
+            else:
+                self._counts["accepted"] += 1
                 heapq.heappush(self._waiting, (time_ns, next(self._order), values))
         self._held.clear()
 
     def _rewind(self, time_ns: int) -> None:
-        """Move the clock back. Only older records have come for a long time, so it was ahead."""
+        """Move the clock back, since it was ahead."""
         self._rows.drop_from(time_ns, self._every)
         self._clock.set(time_ns)
         self._waiting.clear()
-        self._changed, self.fresh = {}, 0
+        self._changed, self.fresh, self.gaps, self._vote = {}, 0, [], None
         self._recorded = self._restored_until = -FAR_FUTURE
 
     def _take_initial(self, now: int) -> None:
@@ -189,7 +222,7 @@ class StreamBuffer:
             self._take_initial(time_ns)
         scored_until = rows.last_step * self._every
         if time_ns < (scored_until if rows.length else clock.newest - clock.allowance) - self._silence:
-            self._counts["late"] += 1
+            self._skip("late", time_ns, values)
             return False
         if time_ns <= scored_until:
             self._carry_over(time_ns, values)
@@ -206,9 +239,11 @@ class StreamBuffer:
         """A record's own row has been scored. If it is still its sensor's newest, the next row gets it."""
         clock = self._clock
         is_news = any(time_ns > self._changed.get(key, self._restored_until) for key in values)
-        self._counts["late" if is_news else "repeated"] += 1
         if is_news:
+            self._count_mistimed("late", time_ns, values)
             clock.note_lag(clock.newest + clock.waited - time_ns, self._silence)
+        else:
+            self._counts["repeated"] += 1
         if is_news or self._holds:
             self._apply(time_ns, values)
             self._recorded = max(self._recorded, time_ns)

@@ -17,16 +17,19 @@ class TimeParser:
         self._zone, self._newest = zone, 0
 
     def __call__(self, value: Any) -> int:
-        """Nanoseconds since 1970, in whole microseconds. Raises ValueError or the like."""
-        if isinstance(value, datetime):
-            time_ns = self._of(value)
-        elif isinstance(value, str) and not value.replace(".", "").isdecimal():
-            time_ns = self._of(datetime.fromisoformat(value))
-        else:
-            number = float(value)  # its size tells its unit
-            time_ns = round(number / 1000 ** max(0, int(math.log10(number) - 8) // 3) * 1e6) * 1000
+        """Nanoseconds since 1970, in whole microseconds. Raises ValueError."""
+        try:
+            if isinstance(value, datetime):
+                time_ns = self._of(value)
+            elif isinstance(value, str) and not value.replace(".", "").isdecimal():
+                time_ns = self._of(datetime.fromisoformat(value))
+            else:
+                number = float(value)  # its size tells its unit
+                time_ns = round(number / 1000 ** max(0, int(math.log10(number) - 8) // 3) * 1e6) * 1000
+        except (ValueError, TypeError, OverflowError):
+            time_ns = -1
         if not 0 <= time_ns < _LATEST:
-            raise ValueError(f"`{value}` is no time")
+            raise ValueError(f"`{str(value)[:40]}` is no time in ISO 8601, or since 1970")
         return time_ns
 
     def _of(self, time: datetime) -> int:
@@ -40,3 +43,10 @@ class TimeParser:
 
 def _since_1970(time: datetime) -> int:
     return (time - EPOCH) // _MICROSECOND * 1000
+
+
+def offset_in_words(lag: float) -> str:
+    """Some seconds behind, or with a minus ahead of, something that the caller names."""
+    units = [("years", 365 * 86_400), ("days", 86_400), ("h", 3600), ("min", 60)]
+    unit, size = next(((unit, size) for unit, size in units if abs(lag) >= 2 * size), ("s", 1))
+    return f"{abs(lag) / size:.1f} {unit} {'behind' if lag >= 0 else 'ahead of'}"
