@@ -24,7 +24,9 @@ def scorer_class(kind: str) -> type[StreamScorer[Any]]:
         return resolve_name(BUILT_IN[kind])
     for point in entry_points(group=ENTRY_POINTS, name=kind):
         return point.load()
-    raise ValueError(f"no installed package can run a model of the kind `{kind}`")
+    raise ValueError(
+        f"no installed package can run a model of the kind `{kind}`. Upgrade the agent, or add that package"
+    )
 
 
 def load_bundle(onnx: bytes) -> Bundle:

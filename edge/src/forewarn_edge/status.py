@@ -2,16 +2,8 @@
 
 from pydantic import BaseModel
 
-LOSSES = {
-    "missing": "rows that never arrived",
-    "overflows": "times that the broker or server dropped messages",
-    "late": "readings that came too late for their rows",
-    "absurd": "readings with a time far ahead of the others",
-    "malformed": "messages that could not be read",
-    "dropped": "warnings dropped from a full spool",
-    "unrecorded": "readings that could not be recorded",
-}
-"""The counts that mean a loss, and what each counts."""
+LOSSES = ("missing", "overflows", "late", "absurd", "malformed", "dropped", "unrecorded")
+"""The counts that mean a loss."""
 
 
 class Status(BaseModel):
@@ -41,7 +33,7 @@ class Status(BaseModel):
     lost: dict[str, int] = {}
     """Since the device was enrolled, by the keys of LOSSES."""
     last_losses: dict[str, str] = {}
-    """The last gap, and the last message that could not be read, by the same keys."""
+    """The last loss of each cause in words, where more is known of it."""
     clock_error: float = 0
     """Seconds by which its clock is ahead. The plant fills this in, from the report's age at the broker."""
 

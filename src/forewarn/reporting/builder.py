@@ -65,6 +65,7 @@ class ReportBuilder:
         reminders = remind(items.open, self.now)
         state = self._next_state(machines, items.open, must_mail=bool(items.new or reminders))
         general = [str(failure) for failure in night.failures if not failure.subject]
+        of_the_plant = [each for each in night.problems if each.machine not in config.machines or each.step == DEVICES]
         nightly = NightlyReport(
             plant=config.plant,
             date=self._date,
@@ -79,7 +80,7 @@ class ReportBuilder:
             simulated=config.simulated,
             snapshot=night.snapshot,
             release=night.release,
-            problems=general + [str(each) for each in night.problems if each.machine not in config.machines],
+            problems=general + [str(each) for each in of_the_plant],
             broken=bool(general),
             public_url=config.email.public_url and config.email.public_url.rstrip("/"),
         )

@@ -97,10 +97,12 @@ def fleet_of(plant: Plant, refresh: bool = True) -> tuple[Fleet, list[Problem]]:
         fleet.format = 2
         fleet.save(_path(plant))
     # A device whose report the broker has lost is judged by its last known one.
-    ours = [status for status in fleet.devices.values() if machines & set(status.machines)]
-    return fleet, [
-        each for status in ours for each in device_problems(status, fleet.lost_since(status.device, reported))
-    ]
+    problems: list[Problem] = []
+    for status in fleet.devices.values():
+        if watched := [name for name in status.machines if name in machines]:
+            only = watched[0] if len(watched) == 1 else None
+            problems += device_problems(status, fleet.lost_since(status.device, reported), only)
+    return fleet, problems
 
 
 def retire(plant: Plant, device: str) -> None:

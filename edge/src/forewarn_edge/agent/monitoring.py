@@ -59,6 +59,10 @@ def serve(listen: str, status: Callable[[], Status]) -> ThreadingHTTPServer:
             pass
 
     host, _, port = listen.rpartition(":")
-    server = ThreadingHTTPServer((host, int(port)), Handler)
+    try:
+        server = ThreadingHTTPServer((host, int(port)), Handler)
+    except OSError as error:
+        advice = "Is the agent already running? Otherwise set another `listen` in device.json"
+        raise OSError(f"{listen} cannot be used for /metrics: {error.strerror}. {advice}.") from error
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server

@@ -94,11 +94,13 @@ def _headline(event: Event) -> str:
 
 
 def _details(event: Event) -> str:
-    details = [event.get("reason"), event.get("missing") and f"no reading of {', '.join(event['missing'])}"]
-    if event["type"] == WARNING:
+    """A kind's own words, its `reason` or `explanation`, take the place of the bare fields."""
+    details = [event.get("reason") or event.get("explanation", "").rstrip(".")]
+    if event["type"] == WARNING and not any(details):
         details += [
             event.get("class"),
-            "probability" in event and f"probability {event['probability']:.0%}",
-            event.get("explanation") or (event.get("sensors") and f"look at {', '.join(event['sensors'])}"),
+            event.get("probability") and f"probability {event['probability']:.0%}",
+            event.get("sensors") and f"look at {', '.join(event['sensors'])}",
         ]
+    details.append(event.get("missing") and f"no reading of {', '.join(event['missing'])}")
     return f" ({'; '.join(filter(None, details))})" if any(details) else ""

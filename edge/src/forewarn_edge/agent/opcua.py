@@ -31,6 +31,11 @@ _QUEUE = 10_000
 """The changes of one node that the server is asked to keep between two deliveries. It may grant fewer."""
 _OVERFLOW_BITS = 0x480
 _RECORD_BYTES = 500
+_LOGIN_REFUSED = (
+    ua.StatusCodes.BadUserAccessDenied,
+    ua.StatusCodes.BadIdentityTokenRejected,
+    ua.StatusCodes.BadIdentityTokenInvalid,
+)
 
 
 class OpcUaSource(Worker):
@@ -51,7 +56,9 @@ class OpcUaSource(Worker):
             asyncio.run(self._listen())
         except (OSError, ua.UaError) as error:
             cause = str(error).rstrip(".") or "it does not answer"
-            if self.live.security and not isinstance(error, ConnectionRefusedError | _Untrusted):
+            if getattr(error, "code", None) in _LOGIN_REFUSED:
+                cause += f". Check {PASSWORD}, and the user in the address"
+            elif self.live.security and not isinstance(error, ConnectionRefusedError | _Untrusted):
                 cause += f". The server must trust {self._folder / 'certificate.der'}"
             raise ConnectionError(f"{self.live.opcua} cannot be read: {cause}") from error
         finally:
@@ -59,7 +66,7 @@ class OpcUaSource(Worker):
 
     def stop(self) -> None:
         super().stop()
-        self._problems.report(self._part, None)
+        self._problems.forget(self._part)
 
     def datachange_notification(self, node: Node, _: Any, data: Any) -> None:
         """asyncua calls this by name."""

@@ -30,6 +30,10 @@ class Problems:
             if self._is_logged:
                 logger.error("%s", message)
 
+    def forget(self, part: str) -> None:
+        """Drop the problem of a part that is no longer used."""
+        self._messages.pop(part, None)
+
     @contextmanager
     def writing(self, what: str) -> Iterator[None]:
         """A block that writes to the disk. If that fails, it is reported, and the warnings go on."""
