@@ -1,12 +1,9 @@
 """What was stored by the first release opens whole with today's code."""
 
-import io
 import json
-import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pandas as pd
@@ -20,24 +17,8 @@ from forewarn.plant import Plant
 from forewarn.stores import channel_of, history_of, open_snapshot, registry_of
 from plants import forewarn, intake, night
 
-FIRST_RELEASE = "454ddf7"
-"""It wrote version 1 of every stored format."""
 HERE = Path(__file__).parent
 MODELS = ["c1.leak", "embosser.jam.2509", "press.seals"]
-
-
-@pytest.fixture(scope="module")
-def old_code(tmp_path_factory):
-    """The environment in which Python imports the first release."""
-    source = subprocess.run(
-        ["git", "archive", FIRST_RELEASE, "src", "edge/src"], cwd=HERE.parents[1], capture_output=True
-    )
-    if source.returncode:
-        pytest.skip(f"this checkout lacks the commit {FIRST_RELEASE}")
-    folder = tmp_path_factory.mktemp("first-release")
-    with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
-        archive.extractall(folder, filter="data")
-    return os.environ | {"PYTHONPATH": f"{folder / 'src'}{os.pathsep}{folder / 'edge/src'}"}
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+from first_release import old_code  # noqa: F401
