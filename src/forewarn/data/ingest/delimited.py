@@ -1,7 +1,6 @@
 """CSV and its kin: finding the header and the delimiter, and reading every cell as text."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,6 +25,7 @@ HEADER_WITHIN = 100
 """Lines of title and notes that may stand above the header."""
 ANY_HEADER = "*"
 """As the time column: not known yet."""
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _WHOLE_LINES = "\x1f"
 """As the delimiter: one that no text has, so that each line is one cell."""
 
@@ -49,7 +49,8 @@ def read_delimited(text: TextIO, source: FileSource) -> Iterator[RawTable]:
     """The rows below the header, in pieces, with every cell as text. A new header further down starts a new piece."""
     head = _lines(text.read(2**20))
     above, delimiter, names = _header(head, source)
-    clock = next((name for name in names if name_key(name) == name_key(source.time[0])), None)
+    clocks = [name for name in names if name_key(name) == name_key(source.time[0])]
+    clock = next(iter(clocks or filter(TIME_NAME.search, names)), None)  # a query may rename it
     _, first_rows = next(_sections("".join(head[above + 1 :]), delimiter, clock))
     layout = _layout(delimiter, names, _lines(first_rows), above + 1)
     text.seek(0)
@@ -70,7 +71,7 @@ def read_delimited(text: TextIO, source: FileSource) -> Iterator[RawTable]:
 
 
 def _lines(text: str) -> list[str]:
-    return list(islice(io.StringIO(text[: 2**20], newline=""), 2 * HEADER_WITHIN))
+    return [line[0] for line in islice(_LINE.finditer(text, 0, 2**20), 2 * HEADER_WITHIN)]
 
 
 def _sections(piece: str, delimiter: str, clock: str | None) -> Iterator[tuple[list[str], str]]:
@@ -118,7 +119,7 @@ def _numbered(names: list[str], line: int) -> list[str]:
 
 def _raw_table(body: str, table: pa.Table, ragged: list[Any], layout: _Layout, first_line: int) -> RawTable:
     names, width = layout.names, layout.width
-    if len(table) + len(ragged) < body.count("\n") - 1 and body.count('"') % 2:
+    if '"' in body and len(table) + len(ragged) < body.count("\n") - 1 and body.count('"') % 2:
         raise BadFile("a quotation mark is never closed, and hides the rows after it.", first_line + len(table) - 1)
     if len(names) < width and pc.any(pc.not_equal(table[width - 1], "")).as_py():
         raise layout.mismatch()
@@ -129,8 +130,13 @@ def _raw_table(body: str, table: pa.Table, ragged: list[Any], layout: _Layout, f
         errors.append(
             DataIssue("width", len(broken), len(table) + len(broken), first_line + broken[0].number - 1, cause)
         )
-    named = [place for place, name in enumerate(names[:width]) if name]
-    table = table.select(named).rename_columns([names[place] for place in named])
+    # A first column without a name numbers the rows. Any other is kept, unless it is empty.
+    named = {
+        place: name or f"c{place + 1}"
+        for place, name in enumerate(names[:width])
+        if name or (place and pc.any(pc.not_equal(table[place], "")).as_py())
+    }
+    table = table.select(list(named)).rename_columns(list(named.values()))
     return RawTable(table, lines, errors, ends_mid_line=not body.endswith(("\n", "\r")))
 
 
@@ -208,6 +214,7 @@ def _unnamed_time(head: Sequence[str], source: FileSource) -> tuple[int, str, li
 
 
 def _split(line: str, delimiter: str) -> list[str]:
+    line = line.removeprefix("\ufeff")  # where files were joined
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:

@@ -18,8 +18,10 @@ from forewarn.data.ingest.numbers import NumericColumn
 from forewarn.data.ingest.quality_flags import with_outages
 from forewarn.data.ingest.raw_table import RawTable, as_text, distinct, with_value_named_after_file
 from forewarn.data.ingest.records import timed_records
-from forewarn.data.ingest.shape_checks import refuse_alarm_word
+from forewarn.data.ingest.shape_checks import known_columns, refuse_alarm_word
+from forewarn.data.ingest.unread_columns import refuse_changing_units, refuse_unread_flags
 from forewarn.data.readings import DataIssue, Readings, Series
+from forewarn.errors import BadFile
 from forewarn_edge.grid import Ints
 
 Columns = dict[str, tuple[Ints, pa.ChunkedArray]]
@@ -33,14 +35,16 @@ def readings_of(
     name: str, raw: RawTable, source: FileSource, machine: Machine, zone: tzinfo, context: FileContext
 ) -> Readings:
     """The readings and label records in one piece of the file `name`. Raises BadFile."""
-    drop_outliers = isinstance(source, Source) and machine.valid_times is None
-    raw, readings = timed_records(raw, name, source, zone, context, drop_outliers)
+    raw, readings = timed_records(raw, name, source, machine, zone, context)
     if isinstance(source, EventLog):
-        readings.label_records = log_records(raw, readings.times, source, zone)
+        readings.label_records = log_records(raw, readings, source, zone)
     elif isinstance(source, Source):
         readings.holds = source.layout == "long"
-        raw = _with_one_value_column(raw, source) if readings.holds else raw
-        raw = with_outages(raw, source, machine.label_columns)
+        if readings.holds:
+            refuse_changing_units(raw, source)
+            raw = _with_one_value_column(raw, source)
+        flagged, raw = raw, with_outages(raw, source, machine.label_columns)
+        refuse_unread_flags(flagged, raw, source, known_columns(machine))
         named = raw if readings.holds or source.query else with_value_named_after_file(raw, name, source.url)
         readings.is_partial = readings.holds or named is not raw or len(machine.source) > 1
         columns = _long(raw, source, readings.times) if readings.holds else _wide(named)
@@ -68,6 +72,8 @@ def _long(raw: RawTable, source: Source, times: Ints) -> Columns:
     spellings, which = distinct(raw.table[raw.find(source.name, "name")])
     limits.check_sensors(len(spellings))
     spellings = [name.strip() for name in spellings]
+    if spellings == [""]:
+        raise BadFile(f"its column `{source.name}` names no sensor. Set `name` on its source.")
     first: dict[str, int] = {}
     for place, name in enumerate(spellings):
         twin = first.setdefault(name_key(name), place)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from itertools import takewhile
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -63,11 +63,12 @@ def with_value_named_after_file(raw: RawTable, file: str, url: str = "") -> RawT
     values = [name for name in raw.table.column_names if re.fullmatch(r"(?i)value\s*([(\[].*)?", name)]
     if len(values) != 1:
         return raw
-    path = PurePosixPath(file)
-    sensor = _DATE_OR_SUFFIX.sub("", path.name)
-    if re.fullmatch(r"(?i)|data|part-.*", sensor) and path.parent.name not in PurePosixPath(url).parts:
-        folder = _DATE_OR_SUFFIX.sub("", path.parent.name.rpartition("=")[2])
-        sensor = folder if re.search(r"[^\W\d]", folder) else sensor
+    *folders, name = re.sub(r"(20\d\d)/(\d\d)/(\d\d)\b", r"\1-\2-\3", file).split("/")
+    sensor = _DATE_OR_SUFFIX.sub("", name)
+    if re.fullmatch(r"(?i)|data|export|part-.*", sensor):
+        below = takewhile(lambda folder: folder not in url.split("/"), reversed(folders))
+        names = (_DATE_OR_SUFFIX.sub("", folder.rpartition("=")[2]) for folder in below)
+        sensor = next((each for each in names if re.search(r"[^\W\d]", each)), sensor)
     return replace(raw, table=raw.table.rename_columns({values[0]: sensor or values[0]}))
 
 

@@ -8,11 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.config import Source, code_key, name_key
+from forewarn.config import Machine, Source, code_key, name_key
 from forewarn.config.machines import FileSource
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.raw_table import RawTable, distinct, folder_values, map_texts, matches
-from forewarn.data.ingest.shape_checks import MACHINE_NAME, refuse_named_machines, refuse_records, refuse_shared_times
+from forewarn.data.ingest.shape_checks import (
+    MACHINE_NAME,
+    known_columns,
+    refuse_named_machines,
+    refuse_new_header,
+    refuse_records,
+    refuse_shared_times,
+    refuse_taking_turns,
+)
 from forewarn.data.ingest.time_columns import take_times, with_one_time_column
 from forewarn.data.ingest.timestamps import FAR_OFF, UNKNOWN, outlier_times
 from forewarn.data.readings import DataIssue, Readings
@@ -21,12 +29,9 @@ from forewarn_edge.grid import Ints
 
 
 def timed_records(
-    raw: RawTable, path: str, source: FileSource, zone: tzinfo, context: FileContext, drop_outliers: bool
+    raw: RawTable, path: str, source: FileSource, machine: Machine, zone: tzinfo, context: FileContext
 ) -> tuple[RawTable, Readings]:
-    """The rows that `where` selects, without their time columns, and readings that so far have only their times.
-
-    With `drop_outliers`, a lone far-off time is a bad reading.
-    """
+    """The rows that `where` selects, without their time columns, and readings that so far have only their times."""
     clock = raw.find(source.time[0], "time")
     context.is_wide = is_wide = isinstance(source, Source) and source.layout == "wide"
     raw = _selected(raw, path, source)
@@ -37,7 +42,7 @@ def timed_records(
     raw, cells, times = take_times(raw, path, source, zone, context)
     if isinstance(source, Source) and not is_wide:
         times = _with_starting_values(times, raw.table[raw.find(source.name, "name")])
-    rows, errors = _usable(raw, cells, times, drop_outliers)
+    rows, errors = _usable(raw, cells, times, isinstance(source, Source) and machine.valid_times is None)
     context.has_rows |= len(rows) > 0 or len(errors) > 0 or len(times) == 0
     cut_off_at = int(times[rows[-1]]) if raw.ends_mid_line and len(rows) else None
     if len(rows) > 1 and times[rows[0]] > times[rows[-1]] and np.mean(np.diff(times[rows]) <= 0) > 0.9:
@@ -50,8 +55,11 @@ def timed_records(
         refuse_records(raw)
         own = np.flatnonzero(rows < file_rows)  # the rows of further time columns share times anyway
         refuse_shared_times(raw if len(own) == len(rows) else raw.take(own), times[own], clock)
+        refuse_taking_turns(raw, known_columns(machine))
     elif not is_wide and isinstance(source, Source):
-        refuse_shared_times(raw, times, clock, raw.find(source.name, "name"), raw.find(source.value, "value"))
+        columns = raw.find(source.name, "name"), raw.find(source.value, "value")
+        refuse_shared_times(raw, times, clock, *columns)
+        refuse_taking_turns(raw, known_columns(machine), *columns)
     return raw, Readings(times, raw.lines, cut_off_at=cut_off_at, errors=raw.errors + errors)
 
 
@@ -89,11 +97,12 @@ def _usable(raw: RawTable, cells: pa.ChunkedArray, times: Ints, drop_outliers: b
         # Empty rows, units under the header and a repeated header hold no numbers, so nothing is lost.
         bad = ~known
         bad[bad] = np.any([matches(each.filter(bad), r"(?s)\s*-?\d.*") for each in [cells, *raw.table.columns]], axis=0)
+        refuse_new_header(raw, np.flatnonzero(~known & ~bad), int(known.argmax()))
         if bad.any():
             cell = str(cells[bad.argmax()].as_py())[:40]
-            cause = f"`{cell}` is no time; `time_format` can say how to read it"
-            if re.search(r"\d[ ./-]+[^\W\d]{3,}[ ./-]+\d", cell):
-                cause = f"`{cell}` has a month's name that is not English; a `query` can `replace` it"
+            cause = f"`{cell}` is no time; `time_format` can say how to read it, or a `query` can convert it"
+            if re.search(r"\d[ ./-]+[^\W\d]{2,}", cell):
+                cause = f"`{cell}` has a word, such as a month, that is not English; a `query` can `replace` it"
             errors.append(DataIssue.where("time", bad, raw.lines, cause, out_of=int((bad | known).sum())))
     rows = np.flatnonzero(known)
     if drop_outliers and (outliers := outlier_times(times[rows])).any():

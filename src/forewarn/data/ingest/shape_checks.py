@@ -1,12 +1,14 @@
 """Checks that a table has the shape that its source says. Each refusal names the keys that settle it."""
 
 import re
+from collections.abc import Set
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forewarn.config import code_key, name_key
+from forewarn.config import Machine, code_key, name_key
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.query import quoted
 from forewarn.data.ingest.raw_table import RawTable, as_text, distinct, map_texts, matches
@@ -17,11 +19,29 @@ MACHINE_NAME = re.compile(r"(machine|asset|device)(id|name)?|equipment|host(name
 SENSOR_NAME = re.compile(
     r"name|(tag|var|variable|sensor|signal|point|channel|item|metric|entity|node)(name|id|path)?|field"
 )
-VALUE_NAME = re.compile(r"(var|tag|float|double)?val(ue)?([(\[].*)?|v")
+VALUE_NAME = re.compile(r"(var|tag|float|double)?val(ue)?([(\[].*)?|v|wert|reading")
 _SURE_NAMES = ("name", "tag", "tagname", "sensor")
-_IDENTIFIER = re.compile(r".*(id|no|nr|number|unit|line|station)")
+_IDENTIFIER = re.compile(r".*(id|no|nr|number|index|unit|line|station)")
+_PART_OF_TIME = re.compile(r"hours?|min(ute)?s?|.*sec(ond)?s?|.*\b[mun]s\b.*")
 _NUMBER = r"\s*[+-]?[\d.,]+"
 _SAMPLE = 2000
+
+
+def known_columns(machine: Machine) -> set[str]:
+    """The `name_key` of each column whose purpose the config states."""
+    return {*machine.spellings, *map(name_key, [*machine.ignore, *machine.label_columns])}
+
+
+def refuse_new_header(raw: RawTable, wordy: Ints, first: int) -> None:
+    """Refuse a file if a row of words, below the `first` row with a time, moves a column or changes its unit."""
+    names = set(map(name_key, raw.table.column_names))
+    for name in raw.table.column_names if (wordy > first).any() else []:
+        words = map_texts(raw.table[name].take(wordy), name_key).to_pylist()
+        above = {word for word, row in zip(words, wordy, strict=True) if word and row < first}
+        for word, row in zip(words, wordy, strict=True):
+            if word not in ("", name_key(name), *above) and (above or word in names):
+                cause = f"the heading of `{name}` changes to `{word}`. Split the file there, or use a `query`."
+                raise BadFile(cause, int(raw.lines[row]))
 
 
 def refuse_named_machines(raw: RawTable, context: FileContext) -> None:
@@ -39,8 +59,12 @@ def refuse_named_machines(raw: RawTable, context: FileContext) -> None:
 def refuse_records(raw: RawTable) -> None:
     """Refuse, as a wide file, one that has a column of sensors' names and one of their values."""
     if columns := record_columns(raw):
-        cause = f"its columns `{columns[0]}` and `{columns[1]}` look like records of several sensors."
-        raise BadFile(cause, fix={"layout": "long", "name": columns[0], "value": columns[1]})
+        raise _records(*columns)
+
+
+def _records(name: str, value: str) -> BadFile:
+    cause = f"its columns `{name}` and `{value}` look like records of several sensors."
+    return BadFile(cause, fix={"layout": "long", "name": name, "value": value})
 
 
 def record_columns(raw: RawTable) -> tuple[str, str] | None:
@@ -80,6 +104,7 @@ def refuse_shared_times(
     is_mostly_shared = len(times) >= 1.5 * len(sizes)
     if len(shared) < (4 if is_mostly_shared else 10):
         return
+    is_repeat = np.diff(groups[shared]) == 0
     for name in others:
         kinds, which = distinct(raw.table[name].take(shared))
         if not 1 < len(kinds) <= 1.5 * sizes.max() or "" in kinds:
@@ -90,18 +115,52 @@ def refuse_shared_times(
         if is_stable and len(np.unique(groups[shared] * len(kinds) + which)) > 0.99 * len(shared):
             if re.match(r"\d\d?:\d\d", kinds[0]):
                 raise BadFile(f"its time of day is in `{name}`.", fix={"time": [clock, name]})
+            if _PART_OF_TIME.fullmatch(name_key(name)):
+                raise BadFile(f"`{name}` holds a part of its time. Add it to `{clock}` with a `query`.")
             raise SeveralMachines(name, kinds)
+    if sensor_column or not is_mostly_shared or np.mean(np.abs(np.diff(raw.lines[shared]))[is_repeat] == 1) > 0.5:
+        return  # a clock that is coarser than the readings repeats a time in the very next row
+    for name in others:
+        kinds, which = distinct(raw.table[name].take(shared))
+        is_reading = np.array(kinds)[which] != ""
+        if np.mean(((np.diff(which) != 0) & is_reading[1:] & is_reading[:-1])[is_repeat]) > 0.5:
+            raise BadFile(
+                f"it has its times twice, with other readings of `{name}`. If it holds several tables, pick one with a "
+                "`query` on `line`. If its clock has 12 hours, export it with AM and PM.",
+                int(raw.lines[shared[1]]),
+            )
+
+
+def refuse_taking_turns(raw: RawTable, known: Set[str], sensor: str | None = None, value: str | None = None) -> None:
+    """Refuse rows that a column takes turns to name, if their readings leap from name to name but not under one."""
+    firsts = {name: str(raw.table[name][0]) for name in raw.table.column_names} if len(raw.table) >= 12 else {}
+    numeric = [name for name, cell in firsts.items() if re.fullmatch(_NUMBER, cell)]
+    numeric = [value] if value else [name for name in numeric if not _IDENTIFIER.fullmatch(name_key(name))]
+    for name in (name for name in firsts if name not in (sensor, *numeric) and name_key(name) not in known):
+        head = raw.table.slice(0, _SAMPLE)
+        head = head.filter(pc.equal(as_text(head[sensor]), firsts[sensor])) if sensor else head
+        kinds, which = distinct(head[name])
+        if len(head) < 12 or len(kinds) > len(head) / 4 or np.mean(np.diff(which) != 0) < 0.8 or "" in kinds:
+            continue
+        order = np.argsort(which, kind="stable")
+        for column in numeric:
+            numbers = pd.to_numeric(as_text(head[column]).to_pandas().str.replace(",", "."), "coerce")
+            if numbers.diff().abs().median() > 5 * numbers[order].diff().abs().median() > 0:
+                if sensor or len(numeric) > 1 or not VALUE_NAME.fullmatch(name_key(column)):
+                    raise SeveralMachines(name, kinds)
+                raise _records(name, column)
 
 
 def refuse_alarm_word(name: str, cells: pa.ChunkedArray) -> None:
     """Refuse, as a column of alarm codes, a word in which each bit is an alarm."""
-    if not re.search("word|wort|bits|mask", name_key(name)):
-        return
-    codes = map_texts(cells, lambda text: code_key(text) if re.fullmatch(r"\d{1,18}", code_key(text)) else "0")
-    words = codes.cast(pa.int64()).to_numpy()
+    texts, which = distinct(cells)
+    codes = [code if re.fullmatch(r"\d{1,18}|0x[\da-f]{1,15}", code) else "0" for code in map(code_key, texts)]
+    words = np.array([int(code, 0) for code in codes], np.int64)[which]
     before, added = words[:-1], words[:-1] ^ words[1:]
     one_more_bit = (before > 0) & (added > 0) & (added & before == 0) & (added & (added - 1) == 0)
-    if one_more_bit.any():
+    # Under another name, codes such as 1, 5 and 4 may be chance, unless no change ever touches two bits.
+    is_clear = len(np.unique(words[1:][one_more_bit])) >= 3 and not (added & (added - 1)).any()
+    if is_clear or (one_more_bit.any() and re.search("word|wort|bits|mask|register", name_key(name))):
         bit, column = added[one_more_bit][0], quoted(name)
         raise BadFile(
             f"`{name}` looks like a word of alarm bits, so {bit} would be missed while another is on. Pick a bit.",

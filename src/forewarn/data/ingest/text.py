@@ -32,7 +32,7 @@ def open_text(file: IO[bytes], encoding: str | None) -> TextIO:
     match = min(readable, key=lambda match: match.encoding != "utf_8", default=None)  # no other text is UTF-8 by luck
     if match is None:
         raise UnicodeError("no encoding fits")
-    return _TextView(file, "utf_8_sig" if match.encoding == "utf_8" else match.encoding, newline="")
+    return _TextView(file, "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding, newline="")
 
 
 def text_pieces(text: TextIO) -> Iterator[str]:

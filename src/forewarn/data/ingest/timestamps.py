@@ -20,10 +20,10 @@ FAR_OFF = 180 * DAY
 _YEAR = 366 * DAY
 _EXCEL_1970 = 25_569
 _EXCEL_1990 = 32_874
-_HALF_DAYS = {"AM": r"a\.\s?m\.|오전|上午|午前", "PM": r"p\.\s?m\.|오후|下午|午後"}
+_HALF_DAYS = {"AM": "[aA]\\.[ \xa0]?[mM]\\.|오전|上午|午前", "PM": "[pP]\\.[ \xa0]?[mM]\\.|오후|下午|午後"}
 _SECONDS_FROM_1601, _SECONDS_FROM_1904 = 11_644_473_600, 2_082_844_800
 _MAX_SPELLINGS = 8
-_SHORT_DATE = r"\d\d/\d\d?/\d\d?\b"
+_SHORT_DATE = r"\d\d([/.-])(\d\d?|[A-Za-z]{3})[/.-]\d\d?\b"
 _STEP_BACK = 15 * 60 * SECOND
 """A clock that goes back by this much or more has changed to winter time."""
 _OFFSET = r"(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
@@ -81,7 +81,7 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, cont
     if time_format is None and _mostly_numbers(cells):
         return _from_numbers(cells)
     cells = _with_english_half_days(cells, time_format)
-    is_24 = cells.str.contains(r"[ T]24:00(?::00)?$").to_numpy(bool)  # the end of that day
+    is_24 = cells.str.contains(r"[ T]24:00(?::00(?:[.,]0+)?)?(?:Z|[+-][\d:]+)?$").to_numpy(bool)  # the end of that day
     cells = cells.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True) if is_24.any() else cells
     cells = cells if time_format else _with_plain_offsets(cells, lines)
     local = ~cells.str.contains(_OFFSET).to_numpy(bool) & ("%z" not in (time_format or ""))
@@ -91,7 +91,7 @@ def _from_text(text: pa.ChunkedArray, lines: Ints, time_format: str | None, cont
 
 def _in_their_order(cells: pd.Series, lines: Ints, context: FileContext) -> Ints:
     """Read the dates in the order of day, month and year that fits the most, and refuse them if several orders do."""
-    plain = cells.str.replace(r"(:\d\d),(\d+)|(:\d\d:\d\d):(\d+)", r"\1\3.\2\4", regex=True)
+    plain = cells.str.replace(r"(:\d\d),(\d+)|(:\d\d:\d\d):(\d{3})", r"\1\3.\2\4", regex=True)
     if context.date_order:
         return _by_example(plain, context.date_order)
     orders = ["dmy", "mdy", "ymd"] if plain.head(1000).str.match(_SHORT_DATE).any() else ["dmy", "mdy"]
@@ -99,8 +99,10 @@ def _in_their_order(cells: pd.Series, lines: Ints, context: FileContext) -> Ints
     most = max(np.count_nonzero(times != UNKNOWN) for times in readings.values())
     fitting = {order: times for order, times in readings.items() if np.count_nonzero(times != UNKNOWN) == most}
     order, times = next(iter(fitting.items()))
-    if most and order != "ymd" and "ymd" in fitting and _is_year_last(times, fitting["ymd"], context.arrived):
-        del fitting["ymd"]
+    if most and order != "ymd" and "ymd" in fitting:
+        has_slashes = "/" in plain[int(np.argmax(times != UNKNOWN))]
+        if _is_year_last(times, fitting["ymd"], context.arrived, has_slashes):
+            del fitting["ymd"]
     if (differ := np.any([each != times for each in fitting.values()], axis=0)).any():
         raise _ambiguous_date(plain[int(differ.argmax())], int(lines[differ.argmax()]), fitting, context.arrived)
     if len(fitting) == 1:
@@ -110,23 +112,29 @@ def _in_their_order(cells: pd.Series, lines: Ints, context: FileContext) -> Ints
     return times
 
 
-def _is_year_last(year_last: Ints, year_first: Ints, arrived: int) -> bool:
-    """Whether short dates cannot have the year first: they would leap by years, be yet to come, or be much older."""
+def _is_year_last(year_last: Ints, year_first: Ints, arrived: int, has_slashes: bool) -> bool:
+    """Whether short dates have the year last. With slashes either order is usual, so the other must be impossible."""
     last, first = (times[times != UNKNOWN] for times in (year_last, year_first))
-    leaps = np.ptp(first) // 10 > np.ptp(last) + DAY
-    is_much_older = np.ptp(first) >= np.ptp(last) and first.max() + 5.5 * _YEAR < last.max()
-    return bool(last.max() < arrived + _YEAR and (leaps or is_much_older or first.max() > arrived + _YEAR))
+
+    def is_impossible(times: Ints, other: Ints) -> bool:
+        leaps = np.ptp(times) // 10 > np.ptp(other) + DAY
+        is_much_older = np.ptp(times) >= np.ptp(other) and times.max() + 5.5 * _YEAR < other.max() < arrived + _YEAR
+        return bool(leaps or is_much_older or times.max() > arrived + _YEAR)
+
+    if has_slashes:
+        return is_impossible(first, last) and not is_impossible(last, first)
+    return is_impossible(first, last) or not is_impossible(last, first)
 
 
 def _ambiguous_date(cell: str, line: int, readings: dict[str, Ints], arrived: int) -> AmbiguousValue:
     """The refusal of a date. Of a year first or last, it proposes what is past, spans the least, and is the latest."""
-    if "ymd" not in readings or len(readings) > 2:
-        formats = " or ".join(f'"{_spelling(cell, order)}"' for order in readings)
+    known = {_spelling(cell, order): times[times != UNKNOWN] for order, times in readings.items()}
+    if "ymd" not in readings or len(known) != 2:
+        formats = " or ".join(f'"{spelling}"' for spelling in known)
         cause = f"`{cell}` could have the day or the month first. Set `time_format` on its source: {formats}."
         return AmbiguousValue(cause, line)
-    known = {order: times[times != UNKNOWN] for order, times in readings.items()}
-    ranks = {order: (times.max() > arrived, np.ptp(times), -times.max()) for order, times in known.items()}
-    likely, other = (_spelling(cell, order) for order in sorted(ranks, key=ranks.__getitem__))
+    ranks = {spelling: (times.max() > arrived, np.ptp(times), -times.max()) for spelling, times in known.items()}
+    likely, other = sorted(ranks, key=ranks.__getitem__)
     cause = f"`{cell}` could have the year first or last. If the format below is not the one, it is `{other}`."
     return AmbiguousValue(cause, line, {"time_format": likely})
 
@@ -198,7 +206,9 @@ def _by_example(cells: pd.Series, order: str) -> Ints:
     for _ in range(_MAX_SPELLINGS):
         if left.empty:
             break
-        if spelling := _spelling(left.iloc[0], order):
+        spelling = _spelling(left.iloc[0], order)
+        # A word or number that the format would only skip may be the afternoon, in another language.
+        if spelling and not re.search(r"\w", re.sub(r"%.|T|\b(Uhr|h|hrs|at)\b", "", spelling)):
             times[left.index] = _parse(left, spelling)
         left = left.iloc[1:][times[left.index[1:]] == UNKNOWN]
     return times
@@ -207,7 +217,7 @@ def _by_example(cells: pd.Series, order: str) -> Ints:
 def _spelling(cell: str, order: str) -> str | None:
     """The format of one timestamp. Only a date such as 03/04/2026 or 26/03/04 depends on the `order`."""
     if order == "ymd" and (short := re.match(_SHORT_DATE, cell)):
-        return "%y/%m/%d" + _clock_spelling(cell[short.end() :])
+        return short[1].join(["%y", "%m" if short[2].isdigit() else "%b", "%d"]) + _clock_spelling(cell[short.end() :])
     if numeric := re.match(r"\d\d?([./-])\d\d?\1(\d{4}|\d\d)\b", cell):
         fields = ("%d", "%m") if order == "dmy" or numeric[1] == "." else ("%m", "%d")
         date = numeric[1].join([*fields, "%Y" if len(numeric[2]) == 4 else "%y"])
@@ -248,6 +258,8 @@ def _nanoseconds(times: pd.Series) -> Ints:
 
 def _from_wall_clock(times: Ints, lines: Ints, zone: tzinfo, sparse: bool, context: FileContext) -> Ints:
     """Local times as UTC. In the hour that comes twice, the clock's step back shows where the second pass begins."""
+    if (offset := zone.utcoffset(None)) is not None:  # it has no summer time
+        return times - round(offset.total_seconds()) * SECOND
     carried = len(context.repeated_hour)
     if carried:
         times, lines = np.append(context.repeated_hour, times), np.pad(lines, (carried, 0), "edge")
