@@ -1,16 +1,18 @@
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
-from forewarn.detectors.cycles.segmentation import learn_segmenter
+from forewarn.detectors.cycles.segmentation import has_cycles, learn_segmenter
 from forewarn.evaluation.class_split import split_by_class
 from forewarn.export.onnx_builder import Graph
 from forewarn.models.cycles.autoencoder import AutoEncoderSVM
 from forewarn.simulate.cylinders import cylinders
 from forewarn_edge.cycles.segmentation import UnitConversion
+from forewarn_edge.grid import SensorFrame
 from forewarn_edge.runtime import Runtime
 from plants import rows_of
 
@@ -42,6 +44,28 @@ def test_outliers_and_holes_are_bridged_and_a_ruined_cycle_is_counted():
     clean, cycles = cut(table), cut(spoiled.drop(starts[2] + 150))
     assert cycles.rejected == clean.rejected + 1
     np.testing.assert_allclose(cycles.curves["flow"][:5], clean.curves["flow"][:5], atol=6)
+
+
+def repeats(signal, period):
+    rows = SensorFrame(np.arange(len(signal)), {"flow": signal.astype(np.float32)}, 10**9, 10)
+    return has_cycles(rows, learn_segmenter(rows, ["flow"], None, period))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [np.positive, np.cumsum, np.zeros_like, lambda noise: np.round(0.4 * noise), partial(lfilter, [1], [1, -0.85])],
+    ids=["white", "random walk", "flat", "coarse", "wandering"],
+)
+def test_noise_has_no_cycles(shape):
+    assert not repeats(80 + shape(np.random.default_rng(0).normal(size=1500)), period=30)
+
+
+@pytest.mark.parametrize(("longest_wait", "noise"), [(1, 40), (100, 5)])
+def test_cycles_are_there_under_heavy_noise_and_between_uneven_waits(longest_wait, noise):
+    random, flows = np.random.default_rng(0), recording(1, 15).groupby("cycle")["flow"]
+    cycles = [flow.to_numpy()[:400:4] for _, flow in flows][:30]
+    signal = np.concatenate([np.pad(cycle, (0, random.integers(longest_wait)), "edge") for cycle in cycles])
+    assert repeats(signal + random.normal(0, noise, len(signal)), period=100)
 
 
 def test_exergy_is_the_papers_equation():

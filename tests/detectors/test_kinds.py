@@ -75,7 +75,7 @@ def test_a_leak_is_placed_sized_and_priced_without_training_again(tmp_path):
     assert [each["candidate"] for each in review.overview(plant)["rig.seals"]["versions"]] == ["pieces_lda", "sae_svm"]
     assert "Cylinder 2 leaks about 15 L/min. That wastes 594 kWh, or 119 EUR, a year." in text_of(outbox(plant)[-1])
     scores = score(plant, "rig.seals", since=pd.Timestamp("2026-04-02").value).to_pandas()
-    assert list(scores) == ["timestamp", "class", "probability"]
+    assert list(scores) == ["timestamp", "class", "probability", "cylinder", "leak", "leak_low", "leak_high"]
     assert scores["class"].tolist() == ["unknown"] * 30 + ["cylinder2-15"] * 30
     assert exported(plant, "rig")["label:rig.seals"]["2026-04-02":].isna().all()
     record(tmp_path, "more labels", "2026-04-03 08:00", STATES, keep=["leak"])
@@ -97,7 +97,10 @@ def test_a_healthy_range_is_enough_to_tell_normal_from_unknown(tmp_path):
     plant = rig(tmp_path, healthy={"from": "2026-04-01", "to": "2026-04-02"})
     assert night(plant)["models"]["rig.seals"]["decision"] == "promoted"
     assert score(plant, "rig.seals")["class"].to_pylist() == ["normal"] * 130 + ["unknown"] * 30
-    assert "like no class that it has learned" in text_of(outbox(plant)[0])
+    mail, card = text_of(outbox(plant)[0]), registry_of(plant).version("rig.seals", 1).description
+    assert "like no class that it has learned" in mail and "2026-04-02 08:02" in mail
+    assert all("how well it finds leaks was not measured" in text and "100.0%" not in text for text in (mail, card))
+    assert registry_of(plant).metrics("rig.seals", 1) == {"test_cycles": 15, "test_unrecognised": 0}
 
 
 def test_naming_the_healthy_class_afterwards_reaches_the_edge(tmp_path):

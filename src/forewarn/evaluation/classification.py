@@ -16,10 +16,25 @@ MARGIN = 0.02
 """Of accuracy, by which a challenger must beat the champion."""
 
 
+class OneClassMetrics(ClassificationMetrics):
+    """With one class there is nothing to tell apart, so all that was measured is how often it is not recognised."""
+
+    @property
+    def unrecognised(self) -> int:
+        """The cycles that were not given their class."""
+        return round((1 - self.accuracy) * self.cycles)
+
+    def __str__(self) -> str:
+        return (
+            f"failed to recognise {self.unrecognised:,} of {self.cycles:,} held-out cycles, all of one class, "
+            "so how well it finds leaks was not measured"
+        )
+
+
 def classification_metrics(y_true: ClassNames, y_pred: ClassNames) -> ClassificationMetrics:
     """Accuracy, and the means over the true classes of precision, recall and F1. `unknown` counts as wrong."""
     scores = precision_recall_fscore_support(y_true, y_pred, labels=np.unique(y_true), average="macro", zero_division=0)
-    return ClassificationMetrics(
+    return (ClassificationMetrics if len(np.unique(y_true)) > 1 else OneClassMetrics)(
         cycles=len(y_true), accuracy=np.mean(y_true == y_pred), precision=scores[0], recall=scores[1], f1=scores[2]
     )
 
@@ -31,11 +46,13 @@ def evaluate_gate(y_true: ClassNames, challenger: ClassNames, champion: ClassNam
     if champion is None:
         if has_skill:
             return GateResult(decision="promoted", reason=f"The challenger {new}.")
-        return GateResult(decision="no_skill", reason=f"The challenger {new}, which is not enough to rely on.")
+        return GateResult(decision="no_skill", reason=f"The challenger {new}. That is not enough to rely on.")
     old = classification_metrics(y_true, champion)
     wins = np.count_nonzero((challenger == y_true) & (champion != y_true))
     losses = np.count_nonzero((challenger != y_true) & (champion == y_true))
     comparison = f"The challenger {new}, and the champion {old.accuracy:.1%}"
+    if isinstance(old, OneClassMetrics):
+        comparison = f"The challenger {new}. The champion failed to recognise {old.unrecognised:,}"
     if has_skill and new.accuracy - old.accuracy >= MARGIN and stats.binom.sf(wins - 1, wins + losses, 0.5) < ALPHA:
         gate_result = GateResult(decision="promoted", reason=f"{comparison}.")
     else:

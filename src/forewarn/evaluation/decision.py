@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from forewarn.evaluation.alert_details import AlertDetails
 from forewarn.evaluation.metrics import ForecastMetrics, LastDayMetrics, WarningEpisode
 from forewarn_edge.stored import StoredRecord
 
@@ -36,6 +37,8 @@ class GateResult(StoredRecord):
     """What needs a person."""
     alerts_by_topic: dict[str, str] = {}
     """The alerts that stay from night to night, until a night has the evidence to close them. Empty text if it has."""
+    alert_details: dict[str, AlertDetails] = {}
+    """By topic, for alerts that were found tonight."""
     notes: list[str] = []
     last_day: LastDayMetrics | None = Field(default=None, alias="live")
     last_day_figures: dict[str, float] = {}

@@ -21,7 +21,8 @@ SensorLookup = Callable[[str, int], list[str] | None]
 
 
 def add_finding_charts(nightly: NightlyReport) -> None:
-    """Draw the chart of each finding, in memory."""
+    """Draw the chart of each finding, and of each alert that has one, in memory."""
+    _add_alert_charts(nightly)
     troubled = [machine for machine in nightly.machines if machine.drift.findings]
     for machine in troubled:
         items = [item for item in nightly.items if item.machine == machine.name]
@@ -55,6 +56,19 @@ def _optional(what: str) -> Iterator[None]:
         yield
     except Exception:
         logger.exception("The report lacks %s.", what)
+
+
+def _add_alert_charts(nightly: NightlyReport) -> None:
+    models = {model.name: model for machine in nightly.machines for model in machine.models}
+    for item in nightly.items:
+        details = models[item.subject].alert_details.get(item.kind) if item.subject in models else None
+        if details and details.trend and len(nightly.charts) < MAX_CHARTS:
+            with _optional(f"the chart of the {item.title} of {item.subject}"):
+                from forewarn.reporting.trend_chart import trend_chart  # Matplotlib is slow to import
+
+                nightly.charts[item.id] = trend_chart(
+                    details.trend, details.since, nightly.zone, simulated=nightly.simulated
+                )
 
 
 def _add_model_card(plant: Plant, registry: RegistryReader, model: ModelReport, version: int) -> None:

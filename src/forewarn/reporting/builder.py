@@ -136,8 +136,9 @@ class ReportBuilder:
             self._problems += list(ModelProblems(model, history, drift, newest))
             self._entries[model.name] = len(history.entries)
             decision, actions = self._decision(history, unreported), list(self._actions(unreported))
+            details = history.last_night.alert_details if history.last_night else {}
             return ModelReport(
-                model.name, decision, history.champion, history.challenger, history.last_decision, actions
+                model.name, decision, history.champion, history.challenger, history.last_decision, actions, details
             )
         except ForewarnError as error:
             machine, message = model.machine_name, str(error)

@@ -1,6 +1,7 @@
 """The chart of a drift finding: the readings against time around its start, beside what is normal."""
 
 from datetime import tzinfo
+from typing import Any
 
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -27,9 +28,8 @@ _LABELS = {
 
 @chart
 def finding_chart(finding: Finding, trace: Trace, zone: tzinfo) -> Figure:
-    """A finding's chart, with lettering that is large enough to be read on a phone."""
-    figure = Figure((4.6, 2.2), layout=ConstrainedLayoutEngine(rect=(0, 0.05, 1, 0.95)))  # a stamp may go below
-    plot = figure.add_subplot()
+    """A finding's chart."""
+    figure, plot = item_axes()
     times = dates(np.linspace(trace.start, trace.end, 2 * len(trace.low) + 1)[1::2].astype(np.int64).tolist())
     start, end, began = dates([trace.start, trace.end, max(trace.start, finding.start)])
     low, high = np.array(trace.low, float), np.array(trace.high, float)
@@ -42,6 +42,17 @@ def finding_chart(finding: Finding, trace: Trace, zone: tzinfo) -> Figure:
     plot.axvspan(began, end, facecolor=RED, alpha=0.12, lw=0, zorder=0.5, label=_LABELS[finding.symptom])
     plot.axvline(began, color=RED, lw=1)
     plot.set_xlim(start - (end - start) / 50, end + (end - start) / 50)
+    return finish_item_chart(figure, plot, zone)
+
+
+def item_axes() -> tuple[Figure, Any]:
+    """A figure that fits an open item, with one plot."""
+    figure = Figure((4.6, 2.2), layout=ConstrainedLayoutEngine(rect=(0, 0.05, 1, 0.95)))  # a stamp may go below
+    return figure, figure.add_subplot()
+
+
+def finish_item_chart(figure: Figure, plot: Any, zone: tzinfo) -> Figure:
+    """Add ticks and a legend, with lettering that is large enough to be read on a phone."""
     plot.locator_params(axis="y", nbins=4)
     plot.ticklabel_format(axis="y", useOffset=False)
     plot.tick_params(labelsize=9.5, color=GREY)

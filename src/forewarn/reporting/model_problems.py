@@ -51,6 +51,8 @@ class ModelProblems:
             problem = self._problem(
                 topics.get(alert, "model_alert"), f"{self.model.name}: {alert}", advice, self.newest
             )
+            if details := last_night.alert_details.get(problem.kind):
+                problem.since, problem.advice = details.since, details.advice or advice
             if alert not in topics:
                 wording = re.sub(r"\d[\d.,]*", "", alert)
                 problem.subject += f": {short_hash(wording)[:8]}"

@@ -8,6 +8,7 @@ from typing import Self
 from urllib.parse import quote
 
 from forewarn.drift.results import Drift, Finding
+from forewarn.evaluation.alert_details import AlertDetails
 from forewarn.evaluation.decision import GateResult
 from forewarn.reporting.machine_problems import SENSOR_KINDS
 from forewarn.reporting.model_card import ModelCard
@@ -28,6 +29,8 @@ class ModelReport:
     """The last decision that was not `unchanged`."""
     actions: list[str] = field(default_factory=list)
     """What was done to it outside the gate since the last report, as sentences."""
+    alert_details: dict[str, AlertDetails] = field(default_factory=dict)
+    """By topic, of the alerts that are open."""
     sensors: list[str] | None = None
     """The sensors that its champion reads, if they were looked up."""
     model_card: ModelCard | None = None

@@ -13,6 +13,7 @@ from forewarn.detectors.cycles.config import CycleLeak
 from forewarn.evaluation.class_split import split_by_class
 from forewarn.labels.cycle_classes import UNLABELLED, ClassTimeline
 from forewarn.times import DAY, to_timestamp_ns
+from forewarn_edge.cycles.leaks import AirCost, ClassLeak
 from forewarn_edge.cycles.segmentation import ATMOSPHERE, Cycles, CycleSegmenter, UnitConversion
 from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, SensorFrame, step_of
 
@@ -55,6 +56,27 @@ def normal_class(model: ModelSpec[CycleLeak], names: Collection[str]) -> str | N
     """Which of some classes is the healthy one, if any is."""
     listed = [code_key(name) for name, leak in model.detector.classes.items() if leak.leak == 0 and not leak.cylinder]
     return next((name for name in [*listed, *NORMAL] if name in names), None)
+
+
+def leaks_of(model: ModelSpec[CycleLeak], names: Collection[str]) -> dict[str, ClassLeak]:
+    """The leak of each of some classes that has a rate. None has one without a healthy class to measure it from."""
+    normal = normal_class(model, names)
+    return {
+        name: ClassLeak(cylinder=leak.cylinder, leak=leak.leak)
+        for key, leak in model.detector.classes.items()
+        if normal and leak.leak and (name := code_key(key)) in names and name != normal
+    }
+
+
+def air_cost(model: ModelSpec[CycleLeak]) -> AirCost:
+    """The assumptions by which the config prices a leak."""
+    detector, config = model.detector, model.config
+    return AirCost(
+        kwh_per_m3=detector.kwh_per_m3,
+        hours_per_year=detector.hours_per_year,
+        price_per_kwh=config.price_per_kwh,
+        currency=config.currency,
+    )
 
 
 def cycle_rows(model: ModelSpec[CycleLeak], machine_data: MachineData) -> SensorFrame:

@@ -5,20 +5,22 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from forewarn.config import ModelSpec
+from forewarn.config import Detector, ModelSpec
 from forewarn.data.machine_data import MachineData
 from forewarn.data.output import timed_table
 from forewarn.detectors.cycles.config import CycleLeak
-from forewarn.detectors.cycles.dataset import classes_of, cycle_counts, cycle_features, cycle_rows
+from forewarn.detectors.cycles.dataset import air_cost, classes_of, cycle_counts, cycle_features, cycle_rows
 from forewarn.detectors.cycles.evidence import MARGIN_CYCLES, cycle_evidence
 from forewarn.detectors.default_evidence import logged_events
-from forewarn.detectors.protocol import DetectorKind
+from forewarn.detectors.protocol import DetectorKind, RevisedBundle
 from forewarn.detectors.time_budget import TimeBudget
 from forewarn.evaluation.evidence import Evidence
+from forewarn.export.bundle import with_metadata
 from forewarn.labels.cycle_classes import UNLABELLED
 from forewarn.reporting.model_card import Table
 from forewarn_edge.cycles.bundle import CycleBundle, count_column
 from forewarn_edge.grid import FAR_FUTURE, Floats, SensorFrame, step_of
+from forewarn_edge.kinds import load_bundle
 
 if TYPE_CHECKING:
     from forewarn.detectors.cycles.trainer import CycleTrainer
@@ -52,9 +54,19 @@ class CycleClassification(DetectorKind[ModelSpec[CycleLeak]]):
         every = data.rows.every
         cycles = bundle.metadata.segmenter.cut(cycle_rows(self.model, data))
         cycles = cycles[cycles.first >= step_of(since, every)]
-        predictions = bundle.classify(cycles)
-        times = (cycles.first * every).astype("datetime64[ns]")
-        return timed_table(times, {"class": predictions.classes, "probability": predictions.probability})
+        columns = bundle.classify(cycles).columns
+        if "cylinder" in columns:  # it is text even if no cycle has one
+            columns["cylinder"] = pa.array(columns["cylinder"], pa.string())
+        return timed_table((cycles.first * every).astype("datetime64[ns]"), columns)
+
+    def revise(self, champion: bytes, trained_with: Detector | None) -> RevisedBundle | None:
+        """A device prices a leak by what its bundle says, so new prices are released too."""
+        revised, cost = super().revise(champion, trained_with), air_cost(self.model)
+        bundle = revised.bundle if revised else load_bundle(champion)
+        if not isinstance(bundle, CycleBundle) or bundle.metadata.cost in (None, cost):
+            return revised
+        changes = [*(revised.changes if revised else []), "today's cost of air"]
+        return RevisedBundle(with_metadata(bundle, cost=cost), changes)
 
     def evidence(self, bundle: CycleBundle, data: MachineData, since: int) -> Evidence:
         """All the cycles in `data`, since whether a warning is on depends on those before."""

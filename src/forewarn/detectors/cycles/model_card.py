@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from forewarn.detectors.cycles.trainer import CycleResult, CycleTrainer
+from forewarn.evaluation.classification import OneClassMetrics
 from forewarn.registry.draft import ModelVersionDraft
 from forewarn.reporting import model_charts
 from forewarn.reporting.model_card import ModelCard, Table, render_model_card
-from forewarn_edge.cycles.bundle import UNKNOWN
+from forewarn_edge.cycles.bundle import UNKNOWN, CycleMetadata
 
 
 @runtime_checkable
@@ -38,9 +39,9 @@ def draft(
             plots["reconstruction"] = (model_charts.reconstruction, signal, curves, encoder.reconstruct(curves))
     model_card = ModelCard(
         candidate=f"{trained.name} on {metadata.signal}",
-        purpose=f"It sorts each cycle into one of {len(metadata.classes)} classes, or calls it unknown.",
-        result=str(trained.metrics),
-        tables=[_candidates(candidates), _cycles(trainer), _inputs(trainer)],
+        purpose=_purpose(metadata),
+        result=f"{trained.metrics}. {trained.sizing}".removesuffix(".") if trained.sizing else str(trained.metrics),
+        tables=[*([_candidates(candidates)] if len(metadata.classes) > 1 else []), _cycles(trainer), _inputs(trainer)],
     )
     tested, every = trainer.labelled_cycles[0][trainer.split[2]], metadata.input_schema.every
     return ModelVersionDraft(
@@ -52,11 +53,29 @@ def draft(
             "classes": metadata.classes,
             "cycle_steps": metadata.segmenter.length,
         },
-        {"validation_recall": trained.validation_recall, **{f"test_{name}": value for name, value in trained.metrics}},
+        _metrics(trained),
         *render_model_card(trainer.model, model_card, plots),
         losses=trained.classifier.encoder.losses if isinstance(trained.classifier, HasEncoder) else {},
         test_period=(int(tested.first.min()) * every, int(tested.last.max()) * every),
     )
+
+
+def _purpose(metadata: CycleMetadata) -> str:
+    if len(metadata.classes) == 1:
+        return f"It tells cycles of the class `{metadata.classes[0]}` from unknown ones."
+    sizes = " It also gives the cylinder and the rate of a leak of any size." if metadata.leaks else ""
+    return f"It sorts each cycle into one of {len(metadata.classes)} classes, or calls it unknown.{sizes}"
+
+
+def _metrics(trained: CycleResult) -> dict[str, float]:
+    """A model of one class has no accuracy to claim."""
+    if isinstance(trained.metrics, OneClassMetrics):
+        return {"test_cycles": trained.metrics.cycles, "test_unrecognised": trained.metrics.unrecognised}
+    metrics = {"validation_recall": trained.validation_recall}
+    metrics |= {f"test_{name}": value for name, value in trained.metrics}
+    if sizing := trained.sizing:
+        metrics |= {"test_leak_error": sizing.error, "test_leak_coverage": sizing.coverage}
+    return metrics
 
 
 def _candidates(candidates: list[CycleResult]) -> Table:

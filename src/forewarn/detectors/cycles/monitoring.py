@@ -4,22 +4,24 @@ from collections import Counter
 
 import numpy as np
 
-from forewarn.config import ModelSpec, code_key
+from forewarn.config import ModelSpec
 from forewarn.data.machine_data import MachineData, load_machine_data
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.cycles.config import CycleLeak
 from forewarn.detectors.cycles.dataset import cycle_rows
+from forewarn.detectors.cycles.fault_alert import fault_alert, present_rate
+from forewarn.detectors.cycles.fault_history import FaultTracer, JudgedCycles
 from forewarn.evaluation.decision import GateResult
-from forewarn.labels.cycle_classes import UNLABELLED, ClassTimeline
+from forewarn.labels.cycle_classes import ClassTimeline
 from forewarn.labels.maintenance import OUT_OF_SERVICE, within
 from forewarn.times import DAY
-from forewarn_edge.cycles.bundle import UNKNOWN, CycleBundle
+from forewarn_edge.cycles.bundle import CycleBundle
 from forewarn_edge.grid import Mask
 
 LEAK, NOT_JUDGED = "leak", "not_judged"
 """The topics of its alerts. A leak stays open until later cycles are normal."""
-RECENT_CYCLES = 20
-"""The state of the machine is what most of its last cycles say."""
+LEAK_RATE = "leak in L/min"
+"""The figure that the model's page charts night by night."""
 MIN_CYCLES_EXPECTED = 5
 """A machine that ran for less than so many cycles need not have finished one."""
 
@@ -47,21 +49,26 @@ def judge_last_day(
             gate_result.open_alert(NOT_JUDGED, f"The last day's cycles could not be judged: {cause}.")
         return
     gate_result.close_alert(NOT_JUDGED)
-    names = classes.of_cycles(cycles.first, cycles.last)
-    predicted = champion.classify(cycles[names == UNLABELLED]).classes.tolist()
-    if not predicted:
-        if names[-1] == champion.metadata.normal:
+    judged = JudgedCycles.of(cycles, champion, model, classes)
+    unlabelled, normal = judged[~judged.is_labelled], champion.metadata.normal
+    if not len(unlabelled):
+        if classes.of_cycles(cycles.first, cycles.last)[-1] == normal:
             gate_result.close_alert(LEAK)
         return
-    shares = ", ".join(f"{count:,} `{name}`" for name, count in Counter(predicted).most_common(4))
+    shares = ", ".join(f"{count:,} `{name}`" for name, count in Counter(unlabelled.classes.tolist()).most_common(4))
     gate_result.notes.append(
-        f"Of the last day's {len(predicted):,} unlabelled cycles: {shares}; {cycles.rejected} more were rejected."
+        f"Of the last day's {len(unlabelled):,} unlabelled cycles: {shares}; {cycles.rejected} more were rejected."
     )
-    state = Counter(predicted[-RECENT_CYCLES:]).most_common(1)[0][0]
-    if state == champion.metadata.normal:
+    if (state := unlabelled.present_state) == normal:
         gate_result.close_alert(LEAK)
+        rate = 0.0
     else:
-        gate_result.open_alert(LEAK, _describe(model, state))
+        history = FaultTracer(champion, model, snapshot, classes).trace(judged, len(data.rows), state)
+        text, gate_result.alert_details[LEAK] = fault_alert(history, model, champion.metadata)
+        gate_result.open_alert(LEAK, text)
+        rate = present_rate(history)
+    if champion.metadata.leaks and not np.isnan(rate):
+        gate_result.last_day_figures[LEAK_RATE] = round(rate, 2)
 
 
 def _should_run(model: ModelSpec[CycleLeak], data: MachineData) -> Mask:
@@ -86,16 +93,3 @@ def _sensor_fault(champion: CycleBundle, data: MachineData, should_run: Mask) ->
         if np.nanmin(values) == np.nanmax(values):
             return f"`{sensor}` was stuck at {np.nanmax(values):g}"
     return None
-
-
-def _describe(model: ModelSpec[CycleLeak], state: str) -> str:
-    detector, config = model.detector, model.config
-    if state == UNKNOWN:
-        return "Its latest cycles are like no class that it has learned. Have the circuit checked."
-    leak = {code_key(name): leak for name, leak in detector.classes.items()}.get(state)
-    if leak is None or not leak.leak:
-        return f"Its latest cycles are of class `{state}`."
-    energy = leak.leak * 60 / 1000 * detector.hours_per_year * detector.kwh_per_m3
-    money = f", or {energy * config.price_per_kwh:,.0f} {config.currency}," if config.price_per_kwh else ""
-    place = f"Cylinder {leak.cylinder}" if leak.cylinder else "The circuit"
-    return f"{place} leaks about {leak.leak:g} L/min. That wastes {energy:,.0f} kWh{money} a year."

@@ -11,6 +11,8 @@ from forewarn_edge.grid import Floats, SensorFrame
 
 _CYCLES = 150
 """This many are enough to learn their shape from."""
+_FAINT, _PLAIN = 0.25, 0.7
+"""The autocorrelation, a period on, that a long recording needs to count as repeating, and that any does."""
 
 
 def learn_segmenter(
@@ -32,28 +34,72 @@ def learn_segmenter(
     return CycleSegmenter(length=len(template), spans=spans, template=template.tolist())
 
 
+def has_cycles(rows: SensorFrame, segmenter: CycleSegmenter) -> bool:
+    """Whether the rows that a segmenter was learned from really repeat. Even noise matches a template here and there.
+
+    A machine that waits for uneven times has little autocorrelation. Its cycles must then differ half as much from
+    their template as those that are found in noise with the same spectrum and values.
+    """
+    if segmenter.column:
+        return True
+    (sensor, span), period = next(iter(segmenter.spans.items())), segmenter.length
+    signal = _busiest(rows, sensor, span, period, needed=0)
+    if np.ptp(signal) == 0:
+        return False
+    if _repeats_evenly(signal, period):
+        return True
+    mismatch, noises = _mismatch(signal, np.array(segmenter.template)), (_noise_like(signal, seed) for seed in range(3))
+    return all(mismatch < _mismatch(noise, _template(noise, period + 1)) / 2 for noise in noises)
+
+
+def _noise_like(signal: Floats, seed: int) -> Floats:
+    """Its values in another order, with about its spectrum."""
+    spectrum = np.fft.rfft(signal - signal.mean())
+    phases = np.exp(2j * np.pi * np.random.default_rng(seed).random(len(spectrum)))
+    return np.sort(signal)[np.fft.irfft(spectrum * phases, len(signal)).argsort().argsort()]
+
+
+def _repeats_evenly(signal: Floats, period: int) -> bool:
+    """Whether its autocorrelation turns negative, and then comes back further than chance explains (Bartlett)."""
+    lags = _autocorrelation(signal)
+    lags /= lags[0]
+    error = np.sqrt(2 * np.sum(lags[: period // 2] ** 2) / len(signal))
+    return bool(
+        lags[:period].min() < 0 and lags[period : period * 11 // 10 + 2].max() > np.clip(5 * error, _FAINT, _PLAIN)
+    )
+
+
+def _mismatch(signal: Floats, template: Floats) -> float:
+    """One less the correlation that a third of the cycles that there is room for reach."""
+    correlation, place = np.sort(find_template_matches(signal, template)[1])[::-1], len(signal) // len(template) // 3
+    return 1 - float(correlation[place]) + 0.01 if place < len(correlation) else 0.5
+
+
 def _span(values: Floats) -> float:
     known = values[~np.isnan(values)]
     return float(np.ptp(np.quantile(known, [0.002, 0.998]))) if len(known) else 0
 
 
-def _busiest(rows: SensorFrame, sensor: str, span: float, period: int) -> Floats:
+def _busiest(rows: SensorFrame, sensor: str, span: float, period: int, needed: int = 4) -> Floats:
     """The start of the longest stretch, from where the machine first moves."""
     starts, lengths = np.unique(rows.stretch_start, return_counts=True)
     stretch = rows[starts[lengths.argmax()] :][: lengths.max()]
     signal = interpolate_outliers(stretch.steps - stretch.steps[0], stretch.sensors[sensor], span)[0]
-    if len(signal) < 4 * period:
+    if len(signal) < needed * period:
         raise ForewarnError("No recording lasts four of its `period`, so its cycles cannot be found.")
     activity = signal[: len(signal) // period * period].reshape(-1, period).std(axis=1)
-    first = min(int(np.argmax(activity >= activity.max() / 3)), len(activity) - 4)
+    first = min(int(np.argmax(activity >= activity.max() / 3)), max(len(activity) - 4, 0))
     return signal[first * period :][: _CYCLES * period]
 
 
 def _true_period(signal: Floats, rough: int) -> int:
-    centred = signal - signal.mean()
-    lags = correlate(centred, centred, method="fft")[len(signal) - 1 :]
     low = int(0.7 * rough)
-    return low + int(lags[low : int(1.35 * rough)].argmax())
+    return low + int(_autocorrelation(signal)[low : int(1.35 * rough)].argmax())
+
+
+def _autocorrelation(signal: Floats) -> Floats:
+    centred = signal - signal.mean()
+    return correlate(centred, centred, method="fft")[len(signal) - 1 :]
 
 
 def _template(signal: Floats, period: int) -> Floats:

@@ -13,14 +13,18 @@ from forewarn.data.machine_data import running_rule
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.cycles.config import CycleLeak
 from forewarn.detectors.cycles.dataset import (
+    air_cost,
     classes_of,
     labelled_rows,
+    leaks_of,
     normal_class,
     segmenter_for,
     training_rows,
     unit_conversion,
 )
 from forewarn.detectors.cycles.monitoring import judge_last_day
+from forewarn.detectors.cycles.segmentation import has_cycles
+from forewarn.detectors.cycles.sizing import SizingMetrics
 from forewarn.detectors.protocol import Trainer
 from forewarn.evaluation import classification
 from forewarn.evaluation.class_split import split_by_class
@@ -33,6 +37,7 @@ from forewarn.labels.cycle_classes import UNLABELLED, ClassNames, ClassTimeline
 from forewarn.models.custom import try_custom
 from forewarn.models.cycles.calibration import ValidationCalibration, export
 from forewarn.models.cycles.candidates import SIMPLEST, Classifier, classifiers
+from forewarn.models.cycles.leak_estimator import LeakEstimator
 from forewarn.models.cycles.novelty import NoveltyDetector
 from forewarn.models.cycles.piecewise_lda import PIECES
 from forewarn.registry.draft import ModelVersionDraft
@@ -56,6 +61,7 @@ class CycleResult:
     predicted: ClassNames
     metrics: ClassificationMetrics
     """Like `predicted`, of the exported bundle on the test cycles."""
+    sizing: SizingMetrics | None
 
     @property
     def validation_recall(self) -> float:
@@ -88,19 +94,18 @@ class CycleTrainer(Trainer[CycleResult]):
         names = self.classes.at(self.rows.steps)
         changes = np.flatnonzero(names[1:] != names[:-1])
         readings = [np.nan_to_num(values[names != UNLABELLED]).tobytes() for values in self.rows.sensors.values()]
-        return short_hash(*readings, changes.tolist(), names[np.append(changes, -1)].tolist(), self.model.settings)
+        labels = changes.tolist(), names[np.append(changes, -1)].tolist()
+        sized = sorted(leaks_of(self.model, labels[1]))  # so that a champion that sizes no leaks gets a successor
+        return short_hash(*readings, *labels, self.model.settings, *sized)
 
     @cached_property
     def segmenter(self) -> CycleSegmenter:
-        assert self.rows is not None
-        return segmenter_for(self.model, training_rows(self.rows, self.classes))
+        return segmenter_for(self.model, self._training_rows)
 
     @cached_property
     def counts(self) -> Counter[str]:
         """The labelled cycles of each class."""
-        if self.rows is None or (self.classes.at(self.rows.steps) == UNLABELLED).all():
-            return Counter()
-        return Counter(self._all_cycles[1].tolist())
+        return Counter(self._all_cycles[1].tolist()) if self._has_labels and self._has_cycles else Counter()
 
     @cached_property
     def labelled_cycles(self) -> tuple[Cycles, ClassNames]:
@@ -115,6 +120,12 @@ class CycleTrainer(Trainer[CycleResult]):
         return split_by_class(self.labelled_cycles[1])
 
     def check_trainable(self) -> GateResult | None:
+        if self._has_labels and not self._has_cycles:
+            reason = (
+                f"No cycles were found: nothing in `{self.model.detector.sensors[0]}` repeats about once a `period`. "
+                "Check the sensor and `period`, and that the machine cycled in the labelled times."
+            )
+            return GateResult(decision="too_few_events", reason=reason)
         if max(self.counts.values(), default=0) < MIN_CYCLES:
             reason = f"There are {self.counts.total()} labelled cycles, and a class needs {MIN_CYCLES}."
             return GateResult(decision="too_few_events", reason=reason)
@@ -146,7 +157,7 @@ class CycleTrainer(Trainer[CycleResult]):
 
     def evaluate_gate(self, challenger: CycleResult, onnx: bytes | None) -> GateResult:
         names, champion = self.labelled_cycles[1], self._champion(onnx)
-        if champion is None or set(names) - set(champion.metadata.classes):
+        if champion is None or not self._knows_all(champion, challenger):
             gate_result = classification.evaluate_gate(names[self.split[2]], challenger.predicted, None)
         else:
             gate_result = self._compare(challenger, champion)
@@ -185,6 +196,7 @@ class CycleTrainer(Trainer[CycleResult]):
         signal = next(each for each in recalls if recalls[each] >= max(recalls.values()) - TIE)
         seen = np.union1d(train, validation)
         classifier, novelty_detector = fit(signal, seen)
+        leaks = leaks_of(self.model, classes.tolist())
         metadata = CycleMetadata(
             model=self.model.name,
             candidate=name,
@@ -195,12 +207,29 @@ class CycleTrainer(Trainer[CycleResult]):
             signal=signal,
             classes=classes.tolist(),
             normal=normal_class(self.model, classes.tolist()),
+            leaks=leaks,
+            cost=air_cost(self.model) if leaks else None,
             learned_until_step={each: int(cycles.first[seen][names[seen] == each].max()) for each in classes.tolist()},
         )
-        bundle = CycleBundle(export(classifier, novelty_detector, calibrations[signal], metadata))
+        leak_estimator = self._leak_estimator(metadata, y)
+        bundle = CycleBundle(export(classifier, novelty_detector, calibrations[signal], leak_estimator, metadata))
         bundle = with_self_test(bundle, cycles.first[test[[0, -1]]], {signal: self.curves(signal)[test[[0, -1]]]})
-        predicted = bundle.classify(cycles[test]).classes
-        return CycleResult(name, classifier, bundle, recalls, predicted, classification_metrics(names[test], predicted))
+        found = bundle.classify(cycles[test])
+        sizing = SizingMetrics.of([leaks.get(each) for each in names[test]], found.leaks) if found.leaks else None
+        metrics = classification_metrics(names[test], found.classes)
+        return CycleResult(name, classifier, bundle, recalls, found.classes, metrics, sizing)
+
+    def _leak_estimator(self, metadata: CycleMetadata, y: Ints) -> LeakEstimator | None:
+        if not metadata.leaks or metadata.normal is None:
+            return None
+        number, (train, validation, _) = metadata.classes.index, self.split
+        leaks = {number(name): leak for name, leak in metadata.leaks.items()}
+        return LeakEstimator.fit(self.curves(metadata.signal), y, train, validation, number(metadata.normal), leaks)
+
+    def _knows_all(self, champion: CycleBundle, challenger: CycleResult) -> bool:
+        """Whether the champion has every class of the challenger, with the same cylinder and rate."""
+        old, new = champion.metadata, challenger.bundle.metadata
+        return all(name in old.classes and old.leaks.get(name) == new.leaks.get(name) for name in new.classes)
 
     def _compare(self, challenger: CycleResult, champion: CycleBundle) -> GateResult:
         (cycles, names), test = self.labelled_cycles, self.split[2]
@@ -216,6 +245,19 @@ class CycleTrainer(Trainer[CycleResult]):
             found = np.abs(theirs.first[nearest] - starts) < champion.metadata.segmenter.length
             predicted = np.where(found, champion.classify(theirs[nearest]).classes, predicted)
         return classification.evaluate_gate(y_true[unseen], challenger.predicted[unseen], predicted[unseen])
+
+    @cached_property
+    def _has_labels(self) -> bool:
+        return self.rows is not None and bool((self.classes.at(self.rows.steps) != UNLABELLED).any())
+
+    @cached_property
+    def _training_rows(self) -> SensorFrame:
+        assert self.rows is not None
+        return training_rows(self.rows, self.classes)
+
+    @cached_property
+    def _has_cycles(self) -> bool:
+        return has_cycles(self._training_rows, self.segmenter)
 
     @cached_property
     def _all_cycles(self) -> tuple[Cycles, ClassNames]:

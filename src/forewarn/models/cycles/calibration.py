@@ -7,8 +7,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from forewarn.export.onnx_builder import Graph
+from forewarn.export.onnx_builder import Graph, TensorShape
 from forewarn.models.cycles.candidates import Classifier
+from forewarn.models.cycles.leak_estimator import LeakEstimator
 from forewarn.models.cycles.novelty import NoveltyDetector
 from forewarn_edge.cycles.bundle import CycleMetadata
 from forewarn_edge.cycles.segmentation import POINTS
@@ -50,13 +51,17 @@ def export(
     classifier: Classifier,
     novelty_detector: NoveltyDetector,
     calibration: ValidationCalibration,
+    leak_estimator: LeakEstimator | None,
     metadata: CycleMetadata,
 ) -> bytes:
-    """The bundle, with the outputs `probabilities` and `novelty`."""
+    """The bundle, with the outputs `probabilities` and `novelty` and, if it sizes leaks, `rate` and `margin`."""
     graph = Graph(["cycles", POINTS])
     probabilities = graph.Softmax(graph.Mul(classifier.to_onnx(graph), calibration.inverse_temperature))
     novelty = graph.Div(novelty_detector.to_onnx(graph), calibration.max_distance)
-    return graph.export(
-        {"probabilities": (probabilities, ["cycles", len(metadata.classes)]), "novelty": (novelty, ["cycles"])},
-        metadata,
-    )
+    by_class: TensorShape = ["cycles", len(metadata.classes)]
+    sizes = {}
+    if leak_estimator:
+        probabilities, novelty, rate, margin = leak_estimator.to_onnx(graph, probabilities, novelty)
+        sizes = {"rate": (rate, by_class), "margin": (margin, by_class)}
+    outputs = {"probabilities": (probabilities, by_class), "novelty": (novelty, ["cycles"]), **sizes}
+    return graph.export(outputs, metadata)

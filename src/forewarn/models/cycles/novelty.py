@@ -11,6 +11,13 @@ from forewarn.models.cycles.piecewise_lda import pieces, pieces_to_onnx
 from forewarn_edge.grid import Floats, Ints
 
 
+def scatter_of(residuals: Floats, curves: Floats) -> Floats:
+    """The covariance of some curves' features around their classes' means, shrunk so that few cycles are enough."""
+    scale = residuals.std(axis=0) + 1e-3 * np.ptp(curves.mean(axis=0)) + 1e-9
+    correlation = ledoit_wolf(residuals / scale, assume_centered=True)[0]
+    return (correlation + 0.01 * np.eye(len(scale))) * np.outer(scale, scale)
+
+
 @dataclass(frozen=True)
 class NoveltyDetector:
     """How far a cycle is from the nearest class, in units of the scatter within classes."""
@@ -23,10 +30,7 @@ class NoveltyDetector:
     def fit(cls, curves: Floats, y: Ints) -> Self:
         features = pieces(curves)
         means = np.array([features[y == name].mean(axis=0) for name in range(y.max() + 1)])
-        residuals = features - means[y]
-        scale = residuals.std(axis=0) + 1e-3 * np.ptp(curves.mean(axis=0)) + 1e-9
-        values, vectors = np.linalg.eigh(ledoit_wolf(residuals / scale, assume_centered=True)[0])
-        whitening = (vectors / np.sqrt(values + 0.01)).T / scale
+        whitening = np.linalg.inv(np.linalg.cholesky(scatter_of(features - means[y], curves)))
         return cls(features.mean(axis=0), whitening, (means - features.mean(axis=0)) @ whitening.T)
 
     def to_onnx(self, graph: Graph) -> str:

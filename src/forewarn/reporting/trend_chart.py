@@ -1,0 +1,22 @@
+"""The chart of a model's alert, such as the growth of a leak."""
+
+from datetime import tzinfo
+
+from matplotlib.figure import Figure
+
+from forewarn.evaluation.alert_details import Trend
+from forewarn.reporting.charts import BLUE, RED, chart, dates
+from forewarn.reporting.finding_chart import finish_item_chart, item_axes
+
+
+@chart
+def trend_chart(trend: Trend, since: int, zone: tzinfo) -> Figure:
+    """A quantity and its band, with a line where the alert's cause began."""
+    figure, plot = item_axes()
+    times = dates(trend.times)
+    plot.plot(times, trend.values, ".-", color=BLUE, lw=1.2, ms=3.5, label=trend.label)
+    if trend.low != trend.high:
+        plot.fill_between(times, trend.low, trend.high, color="#8fb0d6", alpha=0.6, lw=0, label=trend.band)
+    plot.axvline(dates([since])[0], color=RED, lw=1, label="start")
+    plot.set_ylim(-0.04 * max(trend.high), 1.1 * max(trend.high))
+    return finish_item_chart(figure, plot, zone)
