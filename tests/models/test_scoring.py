@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from forewarn.export.converters import booster_to_onnx
 from forewarn.export.onnx_builder import Graph
 from forewarn.features.selection import select_sensors
 from forewarn.features.windows import window_features
 from forewarn.models.forecasting import lstm
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
+from forewarn.models.forecasting.boosting import FEATURES, fit_boosters
 from forewarn.models.forecasting.calibration import to_ensemble_scale
 from forewarn.models.forecasting.sequence_dataset import SequenceDataset
-from forewarn.models.forecasting.trees import fit_boosters, trees
+from forewarn.models.forecasting.trees import trees
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
 from forewarn_edge.features import WindowFeatures
@@ -202,12 +202,28 @@ def test_on_the_ensembles_scale_a_members_scores_pass_a_threshold_as_often_as_th
 
 def test_the_exported_trees_are_the_trained_ones_where_readings_are_missing_too():
     random = np.random.default_rng(0)
-    X = np.where(random.random((2000, 4)) < 0.1, np.nan, random.normal(size=(2000, 4))).astype(np.float32)
-    y = np.isnan(X[:, 0]) & (X[:, 1] > 0)
-    (booster,) = fit_boosters(X, y, np.ones(2000), [np.ones(2000, bool)], seed=0)
-    np.testing.assert_allclose(
-        Runtime(booster_to_onnx(booster))(X)["scores"][:, 0], booster.inplace_predict(X), atol=1e-6
-    )
+    X = np.where(random.random((2000, 50)) < 0.1, np.nan, random.normal(size=(2000, 50))).astype(np.float32)
+    y = np.isnan(X[:, 49]) & (X[:, 1] > 0)
+    (model,), graph = fit_boosters(X, y, np.ones(2000), [np.ones(2000, bool)], seed=0), Graph(["rows", 50])
+    exported = Runtime(graph.export({"scores": (model.to_onnx(graph), ["rows", 1])}))
+    np.testing.assert_allclose(exported(X)["scores"][:, 0], model.predict(X), atol=1e-6)
+    assert len(model.columns) == FEATURES and np.array_equal(model.predict(X) > 0.5, y)
+
+
+def test_no_member_of_trees_picks_its_features_on_rows_that_it_will_score():
+    X = np.random.default_rng(0).normal(size=(2000, 400)).astype(np.float32)
+    is_early = np.arange(2000) < 1000
+    y = np.where(is_early, X[:, 7], X[:, 300]) > 1
+    early, late = fit_boosters(X, y, np.ones(2000), [is_early, ~is_early], seed=0)
+    assert ({7, 300} & set(early.columns), {7, 300} & set(late.columns)) == ({7}, {300})
+
+
+def test_trees_rank_the_rows_before_a_deep_blow_off_between_the_labelled_ones_and_plain_running(trained):
+    test, probability = trained[0].unseen, trained[1]["trees"].unseen_probability
+    is_near = test.steps_to_onset(test.rows.steps) <= test.horizon
+    kinds = is_near & (test.y == 1), is_near & (test.y == 0), ~is_near
+    labelled, deep, plain = (np.median(probability[test.outside_event & kind]) for kind in kinds)
+    assert labelled > deep > 20 * plain
 
 
 def test_no_lstm_member_is_shown_a_label_that_its_fold_excludes(trained):

@@ -11,13 +11,8 @@ from forewarn.evaluation.split import Fold
 from forewarn.export.onnx_builder import Graph
 from forewarn.labels.dataset import LabelledData
 from forewarn_edge.features import Features, RowFeatures, SequenceFeatures
-from forewarn_edge.grid import Floats, Ints
+from forewarn_edge.grid import Floats, Ints, Mask
 
-NEGATIVE_RUN_UP = 0.08
-"""The weight of a row just before an event that is labelled 0, as the paper's rule does before a deep blow-off.
-
-A warning there catches the event. At full weight, a model learns to fall silent just when it is surest.
-"""
 LAST_CHANCE = 2
 """The weight of the last rows in which a warning still counts."""
 
@@ -46,14 +41,15 @@ class TrainingData:
         """The weight of some rows by their age."""
         return self.labelled.recency(self.labelled.rows.steps[positions])
 
+    def is_run_up(self, positions: Ints) -> Mask:
+        """Whether a warning in each of some rows would catch an event."""
+        labelled, leads = self.labelled, self._leads(positions)
+        return labelled.outside_event[positions] & (labelled.min_lead <= leads) & (leads <= labelled.horizon)
+
     def weights(self, positions: Ints) -> Floats:
-        """The weight of some rows by their recency, and by what a warning in them would do for catching events."""
-        labelled = self.labelled
-        leads = labelled.steps_to_onset(labelled.rows.steps[positions])
-        catches = labelled.outside_event[positions] & (labelled.min_lead <= leads) & (leads <= labelled.horizon)
-        is_last_chance = catches & (leads < labelled.min_lead + 0.4 * labelled.horizon)
-        factors = np.select([catches & (labelled.y[positions] == 0), is_last_chance], [NEGATIVE_RUN_UP, LAST_CHANCE], 1)
-        return self.recency(positions) * factors
+        """The weight of some rows by their recency, and by whether they are the last chance to catch an event."""
+        is_late = self._leads(positions) < self.labelled.min_lead + 0.4 * self.labelled.horizon
+        return self.recency(positions) * np.where(self.is_run_up(positions) & is_late, LAST_CHANCE, 1)
 
     def sample(self, size: int, random: np.random.Generator) -> Ints:
         """At most `size` negative examples and a third as many positive ones, the recent ones likelier."""
@@ -63,6 +59,9 @@ class TrainingData:
             arrival = random.exponential(size=len(rows)) / self.recency(rows)
             drawn.append(rows[np.argpartition(arrival, most)[:most]] if len(rows) > most else rows)
         return np.sort(np.concatenate(drawn))
+
+    def _leads(self, positions: Ints) -> Ints:
+        return self.labelled.steps_to_onset(self.labelled.rows.steps[positions])
 
 
 Member = Callable[[Graph], str]

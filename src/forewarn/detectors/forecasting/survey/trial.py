@@ -13,8 +13,9 @@ from forewarn.evaluation.threshold import choose_threshold, threshold_index
 from forewarn.evaluation.trade_off import trade_off
 from forewarn.features.windows import window_features
 from forewarn.labels.dataset import LabelledData
+from forewarn.models.forecasting.boosting import BOOSTING, MIN_ROWS, fit_boosters
 from forewarn.models.forecasting.protocol import TrainingData
-from forewarn.models.forecasting.trees import BOOSTING, MIN_ROWS, POOL_CELLS, fit_boosters
+from forewarn.models.forecasting.trees import POOL_CELLS
 from forewarn.times import DAY
 from forewarn_edge.features import WindowFeatures
 from forewarn_edge.forecasting.trade_off import TradeOff, WarningBudget
@@ -100,9 +101,7 @@ class Trial:
         allowed = [fold.may_learn(places) for fold in folds]
         weights = TrainingData(labelled, folds, self.background.inputs.sensors).weights(places)
         boosters = fit_boosters(X, labelled.y == 1, weights, allowed, seed=0, most_rows=MIN_ROWS)
-        scores = np.concatenate(
-            [each.inplace_predict(X[fold.block]) for each, fold in zip(boosters, folds, strict=True)]
-        )
+        scores = np.concatenate([each.predict(X[fold.block]) for each, fold in zip(boosters, folds, strict=True)])
         first = folds[0].block.start
         labelled = labelled[first:]
         curve = self._trade_off(labelled, scores, np.isin(positions[first:], self.background.positions))
