@@ -58,6 +58,8 @@ def test_the_nights_warnings_open_with_the_same_scores_and_sensors(plant):
     scores.index = scores["timestamp"].dt.tz_convert(plant.config.zone).dt.strftime("%Y-%m-%dT%H:%M:%S")
     assert len(page["warnings"]) > 4
     for warning, _ in page["warnings"][::4]:
+        from_within = warning_page_context(plant, MODEL, 1, warning.end)
+        assert (from_within["time"], from_within["drivers"]) == (warning.start, warning.sensors)
         view = warning_page_context(plant, MODEL, page["warned_by"], warning.start)
         assert (view["drivers"], view["lasted"]) == (warning.sensors, warning.end - warning.start + MINUTE)
         assert [panel.title for panel in view["panels"][1:]][: len(warning.sensors)] == warning.sensors

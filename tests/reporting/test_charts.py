@@ -80,6 +80,14 @@ def test_what_followed_a_warning(outcomes, word, words):
     assert found == word and words in sentence
 
 
+def test_a_stop_ends_a_warning_unless_its_kind_says_otherwise():
+    outcomes = outcomes_of([20, 21, 40, 41])
+    outcomes.evidence.score[22:40] = outcomes.evidence.score[42:] = np.nan
+    lasting = replace(outcomes, evidence=replace(outcomes.evidence, lasts_through_stops=True))
+    assert len(outcomes.episodes) == 2 and lasting.episodes == [outcomes.episode_in(21 * MINUTE, 40 * MINUTE)]
+    assert lasting.is_unfinished(lasting.episodes[0]) and not outcomes.is_unfinished(outcomes.episodes[1])
+
+
 def test_what_came_before_a_missed_event():
     outcomes = outcomes_of([51], (0, True), (30, True), (60, True))
     unscored, silent, early = map(outcomes.of_event, outcomes.evidence.events)

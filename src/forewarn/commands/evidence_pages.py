@@ -16,7 +16,7 @@ from forewarn.detectors.protocol import DetectorKind, kind_of
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.evaluation.evidence import Evidence
 from forewarn.plant import Plant
-from forewarn.reporting.outcomes import Outcomes
+from forewarn.reporting.outcomes import Episode, Outcomes
 from forewarn.reporting.panels import Panel
 from forewarn.reporting.periods import ShownPeriod
 from forewarn.reporting.registry_reader import RegistryReader
@@ -102,25 +102,21 @@ def scores_page_context(plant: Plant, name: str, start: str = "", end: str = "")
 def warning_page_context(plant: Plant, name: str, number: int, time: int) -> dict[str, Any]:
     """The warning that a version had on at a time: what drove it, and what followed."""
     version = _Version(plant, name, number)
-    data, outcomes, scored = _around(version, time)
-    evidence = outcomes.evidence
-    episode = next((each for each in outcomes.episodes if each.start <= time <= each.end), None)
-    if episode is None:
-        raise UsageError(
-            f"Version {number} of {name} gives no warning at that time. If it once did, rows have changed since."
-        )
-    time = episode.start if episode.start >= scored.start else time
-    drivers = version.kind.driving_sensors(version.bundle, data, time)
-    outcome, sentence = outcomes.of_warning(episode)
-    return _view(version, data, outcomes, _shown(evidence, scored, time, episode.end, data), drivers, 0) | {
+    listed = next((each for each, _ in feedback.recent_warnings(plant, name) if each.start == time), None)
+    data, outcomes, scored, episode = _whole_warning(version, time, listed.end if listed else time)
+    if not listed and episode.start >= scored.start:
+        time = episode.start
+    drivers = listed.sensors if listed else []
+    drivers = drivers or version.kind.driving_sensors(version.bundle, data, max(episode.start, scored.start))
+    period = _shown(outcomes.evidence, scored, min(time, episode.start), episode.end, data)
+    return _view(version, data, outcomes, period, drivers, 0) | {
         "subject": "warning",
         "time": time,
-        "outcome": outcome,
-        "sentence": sentence,
+        "sentence": outcomes.of_warning(episode)[1],
         "lasted": episode.end - episode.start + data.rows.every,
-        "is_cut_off": episode.start < scored.start or episode.end >= evidence.times[-1],
+        "is_cut_off": episode.start < scored.start or outcomes.is_unfinished(episode),
         "named": outcomes.commonest_class(episode),
-        "takes_verdict": any(each.start == time for each, _ in feedback.recent_warnings(plant, name)),
+        "listed": listed,
         "verdict": feedback.verdicts_on(plant, name, [time])[0],
     }
 
@@ -128,7 +124,7 @@ def warning_page_context(plant: Plant, name: str, number: int, time: int) -> dic
 def event_page_context(plant: Plant, name: str, number: int, time: int) -> dict[str, Any]:
     """The event that began at a time, and what a version made of the rows before it."""
     version = _Version(plant, name, number)
-    data, outcomes, scored = _around(version, time)
+    data, outcomes, scored = _around(version, time, time)
     evidence = outcomes.evidence
     events = [each for each in evidence.events if each.start == time]
     if not events:
@@ -179,21 +175,39 @@ def _totals(roles: Mapping[str, Outcomes], period: ShownPeriod) -> dict[str, Any
     return {"totals": totals, "counted_after": learned_until if learned_until >= period.start else None}
 
 
-def _around(version: _Version, time: int) -> tuple[MachineData, Outcomes, ShownPeriod]:
-    """It looks further ahead than back, to find the end of a long warning."""
+def _around(version: _Version, first: int, last: int) -> tuple[MachineData, Outcomes, ShownPeriod]:
+    """The evidence on a span and its surroundings, or on as much of its start as one page can score."""
     model = version.kind.model
-    whole = data_period(version.plant, model.machine_name)
-    reach = min(max(version.margin, _LEAST_STEPS * model.machine.step), MOST_STEPS // 10 * model.machine.step)
-    scored = ShownPeriod(max(time - reach, whole.start), min(time + 9 * reach, whole.end), whole.zone)
-    if not whole.start <= time < whole.end or (judged := version.judge(scored)) is None:
+    whole, every = data_period(version.plant, model.machine_name), model.machine.step
+    reach = max(min(3 * version.margin, MOST_STEPS // 6 * every), 2 * _LEAST_STEPS * every, (last - first) // 4)
+    start = max(first - min(reach, MOST_STEPS // 6 * every), whole.start)
+    scored = ShownPeriod(start, min(last + reach, start + MOST_STEPS * every, whole.end), whole.zone)
+    if not (last >= whole.start and first < whole.end) or (judged := version.judge(scored)) is None:
         raise UsageError(f"{model.machine_name} has no rows at that time.")
     return *judged, scored
 
 
+def _whole_warning(version: _Version, first: int, last: int) -> tuple[MachineData, Outcomes, ShownPeriod, Episode]:
+    """The warning that was on in a span. While it reaches an edge of the scored rows, more are scored."""
+    start, end, before = first, last, None
+    while True:
+        data, outcomes, scored = _around(version, start, end)
+        if (episode := outcomes.episode_in(first, last)) is None:
+            raise UsageError(
+                f"Version {version.number} of {version.model} gives no warning at that time. "
+                "If it once did, rows have changed since."
+            )
+        is_early, is_late = episode.start < scored.start, episode.end + outcomes.evidence.follow_up > scored.end
+        if scored == before or not (is_early or is_late) or 3 * scored.length > MOST_STEPS * data.rows.every:
+            return data, outcomes, scored, episode
+        start, end, before = start - is_early * scored.length, end + is_late * scored.length, scored
+
+
 def _shown(evidence: Evidence, scored: ShownPeriod, first: int, last: int, data: MachineData) -> ShownPeriod:
-    side = max(3 * evidence.follow_up, _LEAST_STEPS * data.rows.every)
-    after = max(evidence.follow_up, side // 2)
-    return replace(scored, start=max(first - side, scored.start), end=min(last + after, scored.end))
+    """Enough before a span to see what was normal, and enough after it to see what followed."""
+    before = max(2 * evidence.follow_up, _LEAST_STEPS * data.rows.every, (last - first) // 4)
+    after = max(evidence.follow_up + data.rows.every, before // 2)
+    return replace(scored, start=max(first - before, scored.start), end=min(last + after, scored.end))
 
 
 def _view(

@@ -33,12 +33,24 @@ class Outcomes:
 
     @cached_property
     def episodes(self) -> list[Episode]:
-        """The warnings, in order. A gap in the readings ends one."""
-        times, warning = self.evidence.times, self.evidence.warning
-        joined = warning[1:] & warning[:-1] & (np.diff(times) <= self.longest_silence)
-        firsts = np.flatnonzero(warning & ~np.append(False, joined)[: len(warning)]).tolist()
-        lasts = np.flatnonzero(warning & ~np.append(joined, False)[: len(warning)]).tolist()
-        return [Episode(int(times[a]), int(times[b]), slice(a, b + 1)) for a, b in zip(firsts, lasts, strict=True)]
+        """The warnings, in order. For most kinds, a stop or a gap in the readings ends one."""
+        evidence, bridges = self.evidence, self.evidence.lasts_through_stops
+        rows = np.flatnonzero(~np.isnan(evidence.score)) if bridges else np.arange(len(evidence.times))
+        times, warning = evidence.times[rows], evidence.warning[rows]
+        joined = warning[1:] & warning[:-1] & (bridges | (np.diff(times) <= self.longest_silence))
+        firsts = rows[warning & ~np.append(False, joined)[: len(warning)]].tolist()
+        lasts = rows[warning & ~np.append(joined, False)[: len(warning)]].tolist()
+        return [self._episode(first, last) for first, last in zip(firsts, lasts, strict=True)]
+
+    def episode_in(self, start: int, end: int) -> Episode | None:
+        """The warnings that were on at any time in a span, as one."""
+        found = [each for each in self.episodes if each.start <= end and start <= each.end]
+        return self._episode(found[0].rows.start, found[-1].rows.stop - 1) if found else None
+
+    def is_unfinished(self, episode: Episode) -> bool:
+        """Whether a warning is on in the last row that has a score."""
+        later = self.evidence.score[episode.rows.stop :]
+        return bool(np.isnan(later).all()) if self.evidence.lasts_through_stops else len(later) == 0
 
     def of_warning(self, episode: Episode) -> tuple[Outcome, str]:
         """What followed a warning, in a word and in a sentence."""
@@ -58,7 +70,7 @@ class Outcomes:
             return "followed", sentence
         if episode.end + evidence.follow_up > self.known_until:
             seen = format_duration(self.known_until - episode.start)
-            if episode.end == evidence.times[-1]:
+            if self.is_unfinished(episode):
                 return "too_early_to_tell", f"It was still on after {seen}, and no event had been recorded."
             return "too_early_to_tell", f"No event has followed in the first {seen}. One may still come."
         if is_false:
@@ -103,6 +115,9 @@ class Outcomes:
         """What a classifier took most of a warning's rows for."""
         classes = self.evidence.classes
         return Counter(classes[episode.rows]).most_common(1)[0][0] if classes else None
+
+    def _episode(self, first: int, last: int) -> Episode:
+        return Episode(int(self.evidence.times[first]), int(self.evidence.times[last]), slice(first, last + 1))
 
     def _rows_before(self, event: Event) -> slice:
         first, after = self.evidence.times.searchsorted([event.start - self.evidence.follow_up, event.start]).tolist()
