@@ -68,7 +68,7 @@ def register(model, f1):
     mlflow.set_tracking_uri("sqlite:///mlflow.db")
     with mlflow.start_run():
         mlflow.log_metric("f1", f1)
-        mlflow.lightgbm.log_model(model, name="model", registered_model_name="leak")
+        mlflow.lightgbm.log_model(model, name="model", registered_model_name="leak", pip_requirements=["lightgbm"])
 
 
 def night(plant):
