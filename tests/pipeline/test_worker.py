@@ -9,8 +9,10 @@ import sys
 import psutil
 
 from forecasts import filter_machine, filter_plant
+from forewarn.detectors.forecasting.config import BUILT_IN
 from forewarn.pipeline import worker
 from forewarn.pipeline.runner import run_night
+from forewarn.pipeline.warm_up import warm_up
 from logger import assert_holds, last_mail, logger_plant, readings, reconfigured, save
 from plants import forewarn, night, text_of, wait_for
 
@@ -87,7 +89,7 @@ def test_a_read_only_plant_says_so_by_mail_and_goes_on_once_it_is_writable(tmp_p
     assert_holds(plant, readings(0, 2))
 
 
-def test_training_is_handed_to_a_second_child_that_starts_only_when_files_are_new(tmp_path, monkeypatch):
+def test_training_is_handed_to_a_second_child_only_when_files_are_new(tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "cores", lambda: 2)
     plant = filter_plant(tmp_path, *filter_machine(1000, events=3))
 
@@ -97,6 +99,8 @@ def test_training_is_handed_to_a_second_child_that_starts_only_when_files_are_ne
         def note(step, _):
             new = set(psutil.Process().children()) - others
             children[step] = {child.pid for child in new if "spawn_main" in " ".join(child.cmdline())}
+            if step == "validate":
+                children["warm"] = steps._trainer[0].pid
 
         with worker.StepWorker(trains=True) as steps:
             outcome = run_night(plant, on_start=note, runner=steps)
@@ -105,6 +109,14 @@ def test_training_is_handed_to_a_second_child_that_starts_only_when_files_are_ne
         return children
 
     first, second = children_by_step(), children_by_step()
-    assert len(first["validate"]) == 2 and len(first["gate"]) == 1 and first["gate"] < first["validate"]
-    assert len(second["validate"]) == 1 and second["gate"] == second["validate"]
+    for children in (first, second):
+        assert len(children["validate"]) == 2 and len(children["gate"]) == 1
+        assert children["gate"] < children["validate"]
+    assert first["gate"] == {first["warm"]} and second["gate"] != {second["warm"]}
     assert first["end"] == second["end"] == set()
+
+
+def test_the_warm_up_gets_through_every_built_in_candidate_and_makes_the_registry(tmp_path):
+    plant = filter_plant(tmp_path, *filter_machine(1000, events=3), candidates=list(BUILT_IN))
+    warm_up(plant)
+    assert (plant.store / "registry/mlflow.db").exists()  # it is the last thing, and errors are not raised

@@ -28,38 +28,36 @@ _Child = tuple[BaseProcess, Connection]
 class StepWorker(AbstractContextManager["StepWorker"]):
     """A `StepRunner` for one night. One child at a time runs the steps, and is replaced if it dies.
 
-    With `trains`, a second child starts once there are new files. It imports the libraries for training on a core that
-    would be idle, and takes over at that step. The memory of the steps before it is then free again.
+    With `trains`, a second child imports the libraries for training on a core that would be idle. If there are new
+    files, it takes over at that step, and the memory of the steps before it is free again.
     """
 
     def __init__(self, trains: bool = False) -> None:
         self._child: _Child | None = None
-        self._next: _Child | None = None
+        self._trainer: _Child | None = None
         self._may_warm_up = trains and cores() > 1
 
     def __call__(self, step: Step, plant: Plant, night: RunState, subject: str) -> RunState:
-        if step is TRAINING:
-            self._may_warm_up = False
-            if self._next:
+        if self._may_warm_up and plant.config.models:
+            self._trainer, self._may_warm_up = _start(plant, warm=True), False
+        if step is TRAINING and self._trainer:
+            if any(each.files and plant.config.models_of(machine) for machine, each in night.ingested.items()):
                 self._stop(patience=10)
-        result = self._try(step, plant, night, subject)
-        if self._may_warm_up and any(
-            each.files and plant.config.models_of(name) for name, each in result.ingested.items()
-        ):
-            self._next, self._may_warm_up = _start(plant, warm=True), False
-        return result
+            else:  # there is probably nothing to train, so it is not worth waiting for
+                _end(self._trainer, patience=0)
+                self._trainer = None
+        return self._try(step, plant, night, subject)
 
     def __exit__(self, *_: object) -> None:
+        _end(self._trainer, patience=0)
         self._stop(patience=10)
-        self._child, self._next = self._next, None
-        self._stop(patience=0)
 
     def _try(self, step: Step, plant: Plant, night: RunState, subject: str) -> RunState:
         limit = plant.config.time_limit
         for _ in range(TRIES):
             is_new = self._child is None
             if is_new and step is TRAINING:
-                self._child, self._next = self._next, None
+                self._child, self._trainer = self._trainer, None
             self._child = self._child or _start(plant)
             connection = self._child[1]
             try:
@@ -81,12 +79,17 @@ class StepWorker(AbstractContextManager["StepWorker"]):
         return failure(step, subject, ForewarnError(cause))
 
     def _stop(self, patience: float) -> None:
-        if self._child:
-            (process, connection), self._child = self._child, None
-            connection.close()
-            process.join(patience)
-            process.kill()
-            process.join()
+        _end(self._child, patience)
+        self._child = None
+
+
+def _end(child: _Child | None, patience: float) -> None:
+    if child:
+        process, connection = child
+        connection.close()
+        process.join(patience)
+        process.kill()
+        process.join()
 
 
 def _start(plant: Plant, warm: bool = False) -> _Child:
