@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from forewarn.commands.check import describe
 from forewarn.data import limits
 from forewarn.data.machine_data import load_machine_data, load_thinned, load_training_period
 from forewarn.data.store import partitions
@@ -88,6 +89,18 @@ def test_a_long_history_keeps_its_newest_rows_and_every_old_event_with_its_run_u
 def test_any_kind_keeps_the_faults_of_the_maintenance_log(plant, little_room):
     data = load_training_period(snapshot := open_snapshot(plant), plant.config.model("long.trip.fault"))
     assert is_within(snapshot.oldest("long") // MINUTE + np.array(EVENTS), data.sample.whole).all()
+
+
+def test_a_model_that_learns_only_from_an_old_period_gets_all_of_it_that_fits(plant, little_room):
+    start = (snapshot := open_snapshot(plant)).oldest("wide")
+    week = start + DAY * MINUTE, start + 8 * DAY * MINUTE - 1
+    data = load_training_period(snapshot, plant.config.model("wide.leak"), periods=[week])
+    assert assert_part_of_the_whole(data, snapshot)[: 7 * DAY].tolist() == list(range(DAY, 8 * DAY))
+
+
+def test_check_counts_every_row_and_says_when_it_reads_fewer(plant, little_room):
+    title = next(describe(plant, open_snapshot(plant), "wide")).title
+    assert title.startswith("wide: 86,400 rows, from 2026-03-01 00:00") and "1 row in 3" in title
 
 
 def test_probabilities_are_calibrated_to_the_whole_history_and_not_to_its_sample(plant, little_room):

@@ -32,9 +32,11 @@ def describe(plant: Plant, snapshot: Snapshot, name: str) -> Iterator[Table]:
     """
     machine_data = load_thinned(snapshot, name, plant.config.machine(name))
     rows, times = machine_data.rows, machine_data.rows.times[:FIRST_ROWS].astype("datetime64[ms]")
-    first, last = (local(int(step) * rows.every, plant.config.zone) for step in rows.steps[[0, -1]])
+    first, last = (local(time, plant.config.zone) for time in (snapshot.oldest(name), snapshot.newest(name)))
+    count = snapshot.contents(name).rows
+    thinned = f", going by 1 row in {round(count / len(rows))}" if count > len(rows) else ""
     yield Table(
-        title=f"{name}: {len(rows):,} rows, from {first} to {last}. Its first rows (UTC) and its sensors:",
+        title=f"{name}: {count:,} rows, from {first} to {last}. Its first rows (UTC) and its sensors{thinned}:",
         header=["sensor", *(str(time).removesuffix(".000") for time in times), "grade", "why"],
         rows=[
             [

@@ -15,7 +15,7 @@ from forewarn.data.readings import LOG, MAINTENANCE
 from forewarn.data.store.bounded_reads import rows_within, thinned_rows
 from forewarn.data.store.history_sample import HistorySample, RowCounts, StepSpan, choose_sample
 from forewarn.data.store.snapshot import Snapshot
-from forewarn.data.store.spans import clip, union
+from forewarn.data.store.spans import TimeSpan, clip, union
 from forewarn.errors import ForewarnError, suggest
 from forewarn.labels import Intervals
 from forewarn.labels.maintenance import OUT_OF_SERVICE, within
@@ -104,13 +104,18 @@ def load_thinned(snapshot: Snapshot, name: str, machine: Machine, since: int = -
 
 
 def load_training_period(
-    snapshot: Snapshot, model: ModelSpec[Detector], find_events: EventFinder | None = None, margin: int = 0
+    snapshot: Snapshot,
+    model: ModelSpec[Detector],
+    find_events: EventFinder | None = None,
+    margin: int = 0,
+    periods: Iterable[TimeSpan] = (),
 ) -> MachineData:
     """The part of a machine's history that a model may learn from.
 
     If that is too long, it is a sample with gaps: the newest rows, those around older events, and blocks from all
     over the rest. By default the events are the faults in the maintenance log. `margin` is how many steps on each
-    side of an event a model needs, if that is over a thousand.
+    side of an event a model needs, if that is over a thousand. A model that learns only from some `periods`, in
+    nanoseconds, gets its blocks from those.
     """
     name, machine, since = model.machine_name, model.machine, -FAR_FUTURE
     if machine.history:
@@ -126,15 +131,11 @@ def load_training_period(
             return map(_logged_faults, _pieces(snapshot, model, counts, span, []))
         return map(find_events, _pieces(snapshot, model, counts, span, model.detector.sensors))
 
-    sample = choose_sample(counts, period, room, old_events, max(margin, _LEAST_MARGIN))
+    drawn_from = [(step_of(first, counts.index.every), last // counts.index.every) for first, last in periods]
+    sample = choose_sample(counts, period, room, old_events, max(margin, _LEAST_MARGIN), drawn_from)
     spans = tuple(union([*sample.whole, *sample.sampled]))
     data = _as_configured(name, machine, *_read(rows_within, snapshot, name, spans, sample.recent_from))
     return replace(data, sample=sample)
-
-
-def release_rows() -> None:
-    """Free the rows that were read last."""
-    _last_read.clear()
 
 
 def _logged_faults(data: MachineData) -> Ints:
@@ -182,6 +183,6 @@ def _read(
     """The last result is kept, since a snapshot never changes and one machine's models follow each other."""
     key = read_rows, snapshot, name, arguments
     if (found := _last_read.get(key)) is None:
-        release_rows()  # first, so that two machines are never in memory together
+        _last_read.clear()  # first, so that two machines are never in memory together
         found = _last_read[key] = read_rows(snapshot, name, *arguments), snapshot.label_records(name)
     return found

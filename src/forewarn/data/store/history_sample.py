@@ -3,7 +3,7 @@
 Everything here is in steps. The choice is made from the index of partitions alone, and no row is read for it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,12 +70,17 @@ class HistorySample:
 
 
 def choose_sample(
-    counts: RowCounts, period: StepSpan, room: int, old_events: Callable[[StepSpan], Iterable[Ints]], margin: int
+    counts: RowCounts,
+    period: StepSpan,
+    room: int,
+    old_events: Callable[[StepSpan], Iterable[Ints]],
+    margin: int,
+    drawn_from: Sequence[StepSpan] = (),
 ) -> HistorySample:
     """About `room` rows of a period that has more.
 
     `old_events` gives the events in a span, a piece at a time and the newest piece first. At least `margin` steps on
-    each side of an event are kept.
+    each side of an event are kept. With `drawn_from`, the sample of the rest is of those spans alone.
     """
     first, last = period
     recent_from = max(first, counts.start_of_last(RECENT_SHARE * room, last))
@@ -85,8 +90,9 @@ def choose_sample(
     reach = max(margin, int(min(day, EVENTS_SHARE * room / max(1, len(events))) / 2))
     whole = union([*clip([(event - reach, event + reach) for event in events], period), (recent_from, last)])
     block = max(1, min(day, int((1 - RECENT_SHARE - EVENTS_SHARE) * room / _FEWEST_BLOCKS)))
-    sampled = _even_sample(counts, subtract([older], whole), block, room - counts.within(whole))
-    weight = counts.within(subtract([older], whole)) / max(1, counts.within(sampled))
+    rest = subtract(clip(union(drawn_from or [older]), older), whole)
+    sampled = _even_sample(counts, rest, block, room - counts.within(whole))
+    weight = counts.within(rest) / max(1, counts.within(sampled))
     return HistorySample(recent_from, tuple(whole), tuple(sampled), max(1, weight))
 
 
