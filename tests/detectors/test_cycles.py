@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -44,6 +45,12 @@ def test_outliers_and_holes_are_bridged_and_a_ruined_cycle_is_counted():
     clean, cycles = cut(table), cut(spoiled.drop(starts[2] + 150))
     assert cycles.rejected == clean.rejected + 1
     np.testing.assert_allclose(cycles.curves["flow"][:5], clean.curves["flow"][:5], atol=6)
+
+
+def test_a_long_hole_in_a_recording_is_not_learned_as_its_cycle():
+    table = recording(1, 15).query("cycle < 10 or cycle >= 125")
+    rows = replace(rows_of(table[["timestamp", "flow"]], every=10**7), stale_after=60_000)
+    assert len(learn_segmenter(rows, ["flow"], None, 400).cut(rows).first) in (19, 20)  # the first may be cut short
 
 
 def repeats(signal, period):

@@ -7,7 +7,7 @@ from scipy.signal import correlate, find_peaks
 
 from forewarn.errors import ForewarnError
 from forewarn_edge.cycles.segmentation import CycleSegmenter, find_template_matches, interpolate_outliers
-from forewarn_edge.grid import Floats, SensorFrame
+from forewarn_edge.grid import Floats, SensorFrame, latest
 
 _CYCLES = 150
 """This many are enough to learn their shape from."""
@@ -84,7 +84,8 @@ def _busiest(rows: SensorFrame, sensor: str, span: float, period: int, needed: i
     """The start of the longest stretch, from where the machine first moves."""
     starts, lengths = np.unique(rows.stretch_start, return_counts=True)
     stretch = rows[starts[lengths.argmax()] :][: lengths.max()]
-    signal = interpolate_outliers(stretch.steps - stretch.steps[0], stretch.sensors[sensor], span)[0]
+    signal, known = interpolate_outliers(stretch.steps - stretch.steps[0], stretch.sensors[sensor], span)
+    signal = signal[np.arange(len(signal)) - latest(known) <= period]  # the line across a long hole is no cycle
     if len(signal) < needed * period:
         raise ForewarnError("No recording lasts four of its `period`, so its cycles cannot be found.")
     activity = signal[: len(signal) // period * period].reshape(-1, period).std(axis=1)
