@@ -5,7 +5,8 @@ from datetime import tzinfo
 from matplotlib.figure import Figure
 
 from forewarn.evaluation.alert_details import Trend
-from forewarn.reporting.charts import BLUE, RED, chart, dates
+from forewarn.reporting.charts import chart, dates
+from forewarn.reporting.colours import BLUE, RED
 from forewarn.reporting.finding_chart import finish_item_chart, item_axes
 
 
