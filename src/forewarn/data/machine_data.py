@@ -185,4 +185,5 @@ def _read(
     if (found := _last_read.get(key)) is None:
         _last_read.clear()  # first, so that two machines are never in memory together
         found = _last_read[key] = read_rows(snapshot, name, *arguments), snapshot.label_records(name)
+        pa.default_memory_pool().release_unused()
     return found

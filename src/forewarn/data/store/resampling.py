@@ -18,6 +18,8 @@ from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, Mask, SensorFrame, over
 TIME = "timestamp"
 UTC_NS = pa.timestamp("ns", "UTC")
 _HOLDS = {b"holds": b"until it changes"}
+ColumnReader = Callable[[str], Sequence[pa.ChunkedArray | None]]
+"""Gives each of some tables' part of one column."""
 
 
 def times_of(table: pa.Table) -> Ints:
@@ -83,31 +85,28 @@ def changes(label_records: pa.Table) -> pa.Table:
     return label_records.filter(np.concatenate([np.ones(min(len(label_records), 1), bool), differs]))
 
 
-def expand(
-    fields: Iterable[pa.Field],
-    column: Callable[[str], Sequence[pa.ChunkedArray | None]],
-    every: int,
-    stale_after: int,
-    dtype: type,
-    wanted: Callable[[Ints], slice | Ints] = lambda steps: slice(None),
-    only: Callable[[str], bool] | None = None,
-) -> SensorFrame:
-    """Consecutive tables as rows, with held values filled in. `column` gives each table's part of one column.
+def expand(fields: Iterable[pa.Field], column: ColumnReader, every: int, stale_after: int, dtype: type) -> SensorFrame:
+    """Consecutive tables as rows, with held values filled in."""
+    fields = list(fields)
+    steps, values_of = expand_lazily(fields, column, every, stale_after, dtype)
+    return SensorFrame(
+        steps, {each.name: values_of(each.name) for each in fields if each.name != TIME}, every, stale_after
+    )
 
-    `wanted` picks rows by their steps, and `only` picks sensors. Asking for a column at a time leaves only what is
-    picked in memory.
-    """
+
+def expand_lazily(
+    fields: Iterable[pa.Field], column: ColumnReader, every: int, stale_after: int, dtype: type
+) -> tuple[Ints, Callable[[str], Floats]]:
+    """The steps of `expand`, and a function that reads one sensor. A caller can then keep only what it needs."""
     holds = {field.name: is_held(field) for field in fields if field.name != TIME}
-    sensors = [name for name in holds if only is None or only(name)]
     shares = [step_of(times.cast(pa.int64()).to_numpy(), every) for times in column(TIME) if times is not None]
     recorded = np.concatenate(shares)
     lengths = bridge_lengths(recorded, stale_after if any(holds.values()) else 1)
     rows = np.cumsum(lengths) - lengths
-    limits.check_loadable(int(lengths.sum()), len(sensors))
+    limits.check_loadable(int(lengths.sum()), len(holds))
     steps = np.repeat(recorded - rows, lengths) + np.arange(lengths.sum())
-    places, kept = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int)), wanted(steps)
-    values = {name: _spread(places, column(name), len(steps), holds[name], dtype)[kept] for name in sensors}
-    return SensorFrame(steps[kept], values, every, stale_after)
+    places = np.split(rows, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
+    return steps, lambda name: _spread(places, column(name), len(steps), holds[name], dtype)
 
 
 def bridge_lengths(steps: Ints, stale_after: int) -> Ints:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from forewarn.data.readings import LABEL_RECORDS
 from forewarn.data.store.parquet import empty_columns
 from forewarn.data.store.partitions import INDEX, PartitionIndex, partition_files
-from forewarn.data.store.resampling import TIME, expand, times_of
+from forewarn.data.store.resampling import TIME, expand_lazily, times_of
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.hashing import short_hash
 from forewarn.storage import md5_of
@@ -107,12 +107,12 @@ class Snapshot:
             held = (share.drop_null()[-1:] for share in shares(sensor, recorded) if share is not None)
             return [next(filter(len, held), None)] * bool(earlier) + list(shares(sensor, names[start:]))
 
-        def wanted(steps: Ints) -> slice | Ints:
-            first, stop = steps.searchsorted([step_of(since, contents.every), step_of(until, contents.every)])
-            return first + keep(steps[first:stop]) if keep else slice(first, stop)
-
-        rows = expand(fields.values(), column, contents.every, contents.stale_after, dtype, wanted, only)
-        return replace(rows, sensors={name: values for name, values in rows.sensors.items() if _any(values)})
+        steps, values_of = expand_lazily(fields.values(), column, contents.every, contents.stale_after, dtype)
+        first, stop = steps.searchsorted([step_of(since, contents.every), step_of(until, contents.every)])
+        kept = first + keep(steps[first:stop]) if keep else slice(first, stop)
+        read = ((name, values_of(name)[kept]) for name in fields if name != TIME and (only is None or only(name)))
+        sensors = {name: values for name, values in read if _any(values)}
+        return SensorFrame(steps[kept], sensors, contents.every, contents.stale_after)
 
     def columns(self, machine: str) -> list[str]:
         """The columns of the machine's newest rows, besides the time."""
