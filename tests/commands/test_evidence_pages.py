@@ -1,7 +1,6 @@
 """The pages of a model's scores and a machine's sensors show what the night and the command line do."""
 
-from dataclasses import replace
-from unittest.mock import patch
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forewarn.commands.evidence_pages import event_page_context, scores_page_context, warning_page_context
+from forewarn.commands.evidence_pages import event_page_context, warning_page_context
 from forewarn.commands.page_contexts import model_page_context, plant_page_context
 from forewarn.commands.score import score
+from forewarn.commands.scores_page import scores_page_context
 from forewarn.commands.sensor_page import data_period, sensor_page_context
 from forewarn.data.store.scan import Scan
-from forewarn.detectors.protocol import kind_of
 from forewarn.errors import ForewarnError, UsageError
 from forewarn.reporting.rendering import render
 from forewarn.simulate.cylinders import cylinders
@@ -26,9 +25,18 @@ from plants import MINUTE, compressor_machine, make_plant, night, simulated
 MODEL = "c1.leak"
 
 
+def pump():
+    """Twelve days. It runs 3 degrees too hot in the last two, and stands for some hours between them."""
+    random, row = np.random.default_rng(0), np.arange(12 * 288)
+    load = (50 + 10 * np.sin(row / 20) + random.normal(0, 2, len(row))) * (abs(row - 11 * 288) > 30)
+    flow, power, heat = np.array([[2], [3], [0.8]]) * load + random.normal(0, 0.2, (3, len(row)))
+    sensors = {"load": load, "flow": flow, "power": power, "heat": 20 + heat + 3 * (row > 10 * 288)}
+    return pd.DataFrame({"timestamp": pd.date_range("2026-03-02", periods=len(row), freq="5min"), **sensors})
+
+
 @pytest.fixture(scope="module")
 def plant(tmp_path_factory):
-    """A compressor with a champion and a challenger, a press that leaks, and a tank that reports only changes."""
+    """A compressor with a champion and a challenger, a press that leaks, a pump, and a tank that logs changes."""
     folder, random = tmp_path_factory.mktemp("plant"), np.random.default_rng(0)
     write_daily(simulated(11)[: 9 * 1440], folder / "c1")
     write_daily(cylinders(1, 40, states={"normal": (0, 0), "worn": (35, 0)}), folder / "press", ".parquet")
@@ -37,14 +45,22 @@ def plant(tmp_path_factory):
     times = pd.Timestamp("2026-03-02") + pd.to_timedelta(np.cumsum(random.geometric(0.2, 900) ** 2 // 9 + 1), "min")
     names = random.choice(["level", "heat", "rare"], 900, p=[0.6, 0.395, 0.005])
     pd.DataFrame({"timestamp": times, "name": names, "value": random.random(900)}).to_csv(folder / "t.csv", index=False)
+    pump()[: 9 * 288].to_csv(folder / "pump-1.csv", index=False)
     seals = {"kind": "cycle_leak", "flow": "flow", "label": "leak", "cycle": "cycle", "candidates": ["pieces_lda"]}
     machines = {
         "c1": compressor_machine("c1/*"),
         "press": {"source": {"url": "press/*"}, "every": "10ms", "detectors": {"seals": seals}},
+        "pump": {
+            "source": {"url": "pump-*"},
+            "every": "5min",
+            "running_when": {"sensor": "load", "above": 1},
+            "detectors": {"health": {"kind": "anomaly"}},
+        },
         "tank": {"source": {"url": "t.csv", "layout": "long"}},
     }
     night(plant := make_plant(folder, machines, timezone="Europe/Berlin"))
     write_daily(simulated(11)[9 * 1440 :], folder / "c1")
+    pump()[9 * 288 :].to_csv(folder / "pump-2.csv", index=False)
     assert night(plant)["models"][MODEL]["decision"] == "kept"
     return plant
 
@@ -83,16 +99,18 @@ def test_both_versions_are_counted_on_the_rows_that_neither_learned_from_as_the_
     assert "Missed event at" in html(plant, "evidence.html", missed) and missed["sentence"] == champion["missed"][0][1]
 
 
-def test_what_a_kind_expected_of_a_sensor_is_drawn_beside_its_readings(plant):
-    kind = type(kind_of(plant.config.model(MODEL), open_snapshot(plant)))
-
-    def with_expected(*arguments, evidence=kind.evidence):
-        return replace(found := evidence(*arguments), expected={"BOV": np.full(len(found.times), 7.0)})
-
-    with patch.object(kind, "evidence", with_expected):
-        view = warning_page_context(plant, MODEL, 1, history_of(plant, MODEL).last_night.warnings[0].start)
-    lines = {(panel.title, trace.get("name")): trace["y"] for panel in view["panels"] for trace in panel.traces}
-    assert set(lines["BOV", "expected"]) == {7} and ("IGV", "expected") not in lines
+def test_an_anomalys_item_leads_to_one_warning_through_a_stop_with_what_was_expected(plant):
+    context = plant_page_context(plant)
+    (item,) = [each for each in context["status"].items if each.kind == "anomaly"]
+    query = {name: int(value) for name, value in parse_qsl(context["warning_queries"][item.id][1:])}
+    view = warning_page_context(plant, "pump.health", query["version"], query["at"])
+    assert view["lasted"] > DAY and "still on" in view["sentence"] and view["drivers"][0] == "heat"
+    _, heat, difference, *_ = view["panels"]
+    assert {"reading", "expected"} <= {trace.get("name") for trace in heat.traces} and heat.y_axis["range"][0] > 30
+    assert np.nanmedian(np.array(difference.traces[0]["y"][-100:], float)) == pytest.approx(3, abs=0.5)
+    assert "was expected" in html(plant, "evidence.html", view)
+    assert "robability" not in html(plant, "model.html", model_page_context(plant, "pump.health") | {"mlflow": None})
+    assert len(scores_page_context(plant, "pump.health")["versions"][0]["warnings"]) == 1
 
 
 def test_a_leak_is_an_open_item_on_its_models_page_and_a_warning_that_names_its_class(plant):

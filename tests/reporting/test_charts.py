@@ -59,7 +59,9 @@ def outcomes_of(warned, *events, false=True):
     events = [Event(start * MINUTE, (start + 2) * MINUTE, "a jam", is_missed) for start, is_missed in events]
     false_if_warned = np.full(100, True) if false is True else false
     evidence = Evidence(np.arange(100) * MINUTE, 0.2 + 0.7 * warning, warning, "score", 0.5, events, 10 * MINUTE)
-    return Outcomes(replace(evidence, false_if_warned=false_if_warned), 99 * MINUTE, 5 * MINUTE)
+    return Outcomes(
+        replace(evidence, false_if_warned=false_if_warned, lasts_through_stops=False), 99 * MINUTE, 5 * MINUTE
+    )
 
 
 @pytest.mark.parametrize(

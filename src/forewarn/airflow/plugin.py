@@ -16,7 +16,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from forewarn.airflow.page_scripts import script_response
-from forewarn.commands import evidence_pages, feedback, page_contexts, promotion, sensor_page, status
+from forewarn.commands import evidence_pages, feedback, page_contexts, promotion, scores_page, sensor_page, status
 from forewarn.commands.page_contexts import open_plant
 from forewarn.errors import ForewarnError
 from forewarn.pipeline.runner import describe
@@ -94,7 +94,7 @@ def build(folder: Path, dag_id: str) -> FastAPI:
     @app.get("/models/{model}/scores")
     def scores(model: str, start: Start = "", end: End = "") -> Response:
         plant = open_plant(folder)
-        return page("scores.html", plant, **evidence_pages.scores_page_context(plant, model, start, end))
+        return page("scores.html", plant, **scores_page.scores_page_context(plant, model, start, end))
 
     @app.get("/models/{model}/warning")
     def warning(model: str, user: GetUserDep, version: int, at: Time) -> Response:

@@ -19,9 +19,9 @@ _COLUMNS = ["start", "end", "kind", "model", "by"]
 
 
 def recent_warnings(plant: Plant, model: str) -> list[tuple[WarningEpisode, str | None]]:
-    """The champion's last warnings with their verdicts, least certain first."""
+    """The champion's last warnings with their verdicts, least certain first, and then newest first."""
     gate_result = history_of(plant, model).last_night
-    warnings = sorted(gate_result.warnings if gate_result else [], key=lambda warning: -warning.uncertainty)
+    warnings = sorted(gate_result.warnings if gate_result else [], key=lambda each: (-each.uncertainty, -each.start))
     return list(zip(warnings, verdicts_on(plant, model, [warning.start for warning in warnings]), strict=True))
 
 

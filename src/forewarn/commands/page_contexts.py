@@ -61,6 +61,7 @@ def plant_page_context(plant: Plant, is_paused: bool = False) -> dict[str, Any]:
         "machines": machines,
         "released": _released_versions(plant),
         "sensor_queries": {item.id: _sensor_query(plant, current.reported, item) for item in current.items},
+        "warning_queries": {item.id: _warning_query(plant, item) for item in current.items},
         "charts": chart_paths(plant.reports, report, current.items),
         "next_night": None if is_paused else (to_timestamp_ns(night, UTC), nanoseconds(night - now)),
     }
@@ -124,6 +125,18 @@ def _sensor_query(plant: Plant, reported: ReportState, item: OpenItem) -> str:
     end = newest + plant.config.machine(item.machine).step
     period = ShownPeriod(item.since - max(newest - item.since, DAY), end, plant.config.zone)
     return f"?{urlencode({'sensor': item.subject})}&{period.query}"
+
+
+def _warning_query(plant: Plant, item: OpenItem) -> str:
+    """For a link to the newest warning that an item is about, if there is one."""
+    try:
+        night = history_of(plant, item.model).last_night if item.model in plant.config.models else None
+    except ForewarnError:  # a damaged history has an item of its own
+        return ""
+    if night is None or item.kind not in night.alerts_by_topic:
+        return ""
+    starts = [warning.start for warning in night.warnings if warning.is_open]
+    return f"?version={_judged_version(night)}&at={max(starts)}" if starts else ""
 
 
 def _tags(model: str, number: int, registry: Registry) -> dict[str, str]:

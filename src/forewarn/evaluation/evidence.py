@@ -43,5 +43,5 @@ class Evidence:
     """What it took each row for, if it is a classifier."""
     learned_until: int | None = None
     """The time of the last row that the model learned from. Scores up to there flatter it."""
-    lasts_through_stops: bool = False
+    lasts_through_stops: bool = True
     """Whether a warning that is on before a stop or a gap, and again after it, is one warning."""

@@ -33,7 +33,7 @@ class Outcomes:
 
     @cached_property
     def episodes(self) -> list[Episode]:
-        """The warnings, in order. For most kinds, a stop or a gap in the readings ends one."""
+        """The warnings, in order. For some kinds, a stop or a gap in the readings ends one."""
         evidence, bridges = self.evidence, self.evidence.lasts_through_stops
         rows = np.flatnonzero(~np.isnan(evidence.score)) if bridges else np.arange(len(evidence.times))
         times, warning = evidence.times[rows], evidence.warning[rows]

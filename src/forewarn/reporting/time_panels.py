@@ -14,6 +14,10 @@ from forewarn.reporting.panels import Panel, Trace, bands, plain, rule
 from forewarn.reporting.periods import ShownPeriod
 from forewarn.reporting.thinning import SLICES, ThinnedLine, merged_spans
 from forewarn.times import SECOND
+from forewarn_edge.grid import Floats
+
+_OUTLYING = 0.005
+"""The share of values, at each end, that an axis may leave out."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,37 @@ class TimePanels:
         note = "" if line.readings else "no scores in this period"
         return Panel(title, self._axis, traces, y_axis, note, has_legend=True, height=190)
 
-    def sensor(self, name: str, line: ThinnedLine, backdrop: list[Trace], expected: ThinnedLine | None = None) -> Panel:
-        """A sensor's readings, and what was expected of them."""
-        traces = self._trace("reading", line, BLUE) + (self._trace("expected", expected, GREEN) if expected else [])
-        traces += [trace | {"showlegend": False} for trace in backdrop]
-        note = "" if line.readings else "no readings in this period"
-        return Panel(name, self._axis, traces, note=note, has_legend=expected is not None)
+    def sensor(self, name: str, line: ThinnedLine, backdrop: list[Trace]) -> Panel:
+        """A sensor's readings."""
+        traces = self._trace("reading", line, BLUE) + [trace | {"showlegend": False} for trace in backdrop]
+        return Panel(name, self._axis, traces, note="" if line.readings else "no readings in this period")
+
+    def compare(self, sensor: Panel, readings: Floats, expected: Floats, outcomes: Outcomes) -> Panel:
+        """Add what was expected to a sensor's chart, and return a chart of the difference, which is often slight.
+
+        Both arrays have an entry for each of the evidence's times.
+        """
+        times, difference = outcomes.evidence.times, readings - expected
+        expected_line, line = (self.line(outcomes.longest_silence).add(times, each) for each in (expected, difference))
+        sensor.traces += self._trace("expected", expected_line, GREEN)
+        sensor.has_legend = True
+        self._fit_axis(sensor, [np.where(np.isnan(expected), np.nan, readings), expected], outcomes)
+        traces = [*self._trace("difference", line, BLUE), rule("", self._axis["range"], 0, GREEN)]
+        panel = Panel(f"{sensor.title} minus expected", self._axis, traces + self.backdrop(outcomes), height=120)
+        self._fit_axis(panel, [difference], outcomes)
+        return panel
+
+    def _fit_axis(self, panel: Panel, series: list[Floats], outcomes: Outcomes) -> None:
+        """Let stops and starts run off the chart if they would flatten the rest. Each warning's own values stay in."""
+        times = outcomes.evidence.times
+        shown = (times >= self.period.start) & (times <= self.period.end)
+        parts = [slice(None), *(episode.rows for episode in outcomes.episodes)]
+        values = [each[part][shown[part] & np.isfinite(each[part])] for each in series for part in parts]
+        limits = [limit for each in values if len(each) for limit in np.quantile(each, [_OUTLYING, 1 - _OUTLYING])]
+        drawn = [y for trace in panel.traces if "yaxis" not in trace for y in trace["y"] if y is not None]
+        if limits and 0 < 2 * (room := max(limits) - min(limits)) < max(drawn) - min(drawn):
+            panel.y_axis = {"range": [float(min(limits) - 0.15 * room), float(max(limits) + 0.15 * room)]}
+            panel.note = "; ".join(filter(None, [panel.note, "some values are off the chart"]))
 
     def backdrop(self, outcomes: Outcomes) -> list[Trace]:
         """The warnings and the events, to go behind any chart. Events are a strip on top, since they often overlap."""

@@ -39,4 +39,5 @@ def cycle_evidence(bundle: CycleBundle, scores: pa.Table, labelled: ClassTimelin
         follow_up=2 * REPEATS * metadata.segmenter.length * every,
         classes=classes,
         learned_until=max(metadata.learned_until_step.values(), default=0) * every,
+        lasts_through_stops=False,
     )

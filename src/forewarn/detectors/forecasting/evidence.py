@@ -33,6 +33,7 @@ def forecast_evidence(model: ForecastSpec, bundle: ForecastBundle, data: Machine
         follow_up=FALSE_AFTER * model.horizon * every,
         false_if_warned=far_from_events(labelled),
         learned_until=bundle.metadata.learned_until_ns,
+        lasts_through_stops=False,
     )
 
 
