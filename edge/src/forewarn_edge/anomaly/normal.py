@@ -109,6 +109,10 @@ class Normal(BaseModel):
     def doubts(self, windows: Windows) -> Floats:
         """What is added to the limits, in the shape of `departures`."""
         blocks, doubts = windows.slow, np.zeros((len(windows.now), len(Check), len(self.sensors)), np.float32)
+        # A lasting shift and the noise on top of it do not add up, or a shift near the limit would warn on and off.
+        before = blocks.median(blocks.means)
+        shift, noise = before - self.present.mean, windows.now - before
+        doubts[:, Check.LEVEL] = np.where(shift * noise > 0, np.minimum(np.abs(shift), np.abs(noise)), 0)
         doubts[:, Check.RELATION] = self.present.doubt(windows.now)
         for check, reference in (Check.SLOW, self.slow), (Check.ANCHOR, self.anchor):
             doubts[:, check] = blocks.median(reference.doubt(blocks.means))

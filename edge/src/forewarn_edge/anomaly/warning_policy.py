@@ -7,7 +7,7 @@ from forewarn_edge.grid import Floats, Ints, Mask, latest
 
 THRESHOLD = 1.0
 """Scores are scaled so that a warning begins here."""
-RELEASE = 0.8
+RELEASE = 0.7
 """A warning ends once the score has stayed under this for one slow block."""
 
 

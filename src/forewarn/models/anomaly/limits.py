@@ -14,8 +14,10 @@ from forewarn_edge.grid import Floats, Ints, Mask
 
 DEVIATIONS = 4.5
 """The least limit, in standard deviations. With few windows to go by it is wider, as Student's t is."""
-WANDER = 50
-"""The deviations that are added for a smooth signal whose level differs wholly between the parts of its history."""
+WANDER = 8
+"""The deviations that are added for a signal whose level differs wholly between the parts of a long history."""
+SMOOTH_WANDER, EARLY_SMOOTH_WANDER = 16, 50
+"""A smooth signal gets so many more. Less than a day of history says little about how far it may go."""
 PEAK_MARGIN = 1.2
 SEGMENTS_PER_OUTLIER = 20
 """A peak is normal if it comes more often than in one of so many days."""
@@ -43,8 +45,9 @@ class Limits:
         spread = np.maximum(np.array([centres - low, high - centres]), (high - low) / 4) / 1.645
         spread = np.maximum(spread, least_spread(sample, present))
         smooth = _smoothness(sample, present, slow) ** 8
-        wander = smooth * np.minimum(_spread_between_parts(usual) / spread, 1) ** 1.5
-        bulk = spread * (deviations(sample) + WANDER * wander)
+        wander, early = np.minimum(_spread_between_parts(usual) / spread, 1) ** 1.5, 1 / (1 + sample.days)
+        reach = early * EARLY_SMOOTH_WANDER * smooth + (1 - early) * (WANDER + SMOOTH_WANDER * smooth)
+        bulk = spread * (deviations(sample) + wander * reach)
         # A smooth sensor that follows no other may rest at any level that it has passed through.
         at_rest = smooth[Check.LEVEL] * ~slow.follows
         centred, begins = departures - centres, np.diff(sample.is_starting, prepend=False) & sample.is_starting
