@@ -174,6 +174,7 @@ def test_a_machine_without_alarms_goes_from_its_files_to_a_warning_at_the_device
     assert night(plant, "2026-03-12")["models"]["pump.health"]["decision"] == "promoted"
 
     (item,) = [each for each in night(plant, "2026-03-14")["open"] if each["kind"] == "anomaly"]
+    assert item["since"].startswith("2026-03-12T12:")
     assert "current" in item["message"]
     assert "has not run normally since 2026-03-12 12:" in " ".join(text_of(outbox(plant)[-1]).split())
 

@@ -19,5 +19,6 @@ def trend_chart(trend: Trend, since: int, zone: tzinfo) -> Figure:
     if trend.low != trend.high:
         plot.fill_between(times, trend.low, trend.high, color="#8fb0d6", alpha=0.6, lw=0, label=trend.band)
     plot.axvline(dates([since])[0], color=RED, lw=1, label="start")
-    plot.set_ylim(-0.04 * max(trend.high), 1.1 * max(trend.high))
+    low, high = min(0, *trend.low, *trend.values), max(*trend.high, *trend.values)
+    plot.set_ylim(low - 0.04 * (high - low), high + 0.1 * (high - low))
     return finish_item_chart(figure, plot, zone)
