@@ -20,7 +20,7 @@ _WHAT_TO_CHECK = {
     "dead": "Have the sensor, its wiring and its column in the export checked. If it was removed",
     "stuck": "Have the sensor and its link to the logger checked. If the value is right",
     "rescaled": "Check its unit and range in the logger. If the new scale is meant to stay",
-    "out_of_step": "Have its calibration checked. If it was replaced or recalibrated",
+    "out_of_step": "Have its calibration checked, and the part that it measures. If it was replaced or recalibrated",
     "shifted": "Ask what changed at the machine. If the change is expected",
     "creeping": "Look for wear or fouling, and check its calibration. If the change is expected",
 }
@@ -96,7 +96,8 @@ def finding_kind(finding: Finding) -> str:
 def _advice(config: Config, name: str, finding: Finding, drift: Drift) -> str:
     arguments = [name, finding.sensor] if len(drift.findings) > 1 else [name]
     advice = f"{_WHAT_TO_CHECK[finding.symptom]}, run `forewarn accept {shlex.join(arguments)}`."
-    if finding.sensor in drift.blocking_sensors and config.machine(name).detectors:
+    is_held = any(detector.is_held_by_sensor_faults for detector in config.machine(name).detectors.values())
+    if finding.sensor in drift.blocking_sensors and is_held:
         advice += " Meanwhile, promotions of this machine's models are held."
     return advice
 

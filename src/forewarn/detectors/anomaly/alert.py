@@ -51,9 +51,9 @@ def _trend(model: AnomalyBundle, rows: SensorFrame, warning: WarningEpisode, pea
     values = (normal.departures(windows) - normal.centres)[:, check, sensor]
     limits = normal.limits[normal.is_starting(windows).astype(int), :, check, sensor].T
     (below, above), known = limits + normal.doubts(windows)[:, check, sensor], ~np.isnan(values)
-    what = "roughness against the usual (logarithm)" if check == Check.ROUGHNESS else "actual less expected"
+    what = "log roughness" if check == Check.ROUGHNESS else "departure"
     return Trend(
-        label=f"{departure.sensor}: {what}",
+        label=f"{what} of {departure.sensor[:20]}",
         band="normal",
         times=times[at][known].tolist(),
         values=values[known].tolist(),

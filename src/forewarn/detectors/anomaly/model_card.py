@@ -81,8 +81,12 @@ def _sensors(normal: Normal, dropped: dict[str, str]) -> Table:
         leaders = ", ".join(normal.sensors[each] for each in np.argsort(-weights)[:2] if weights[each])
         low, high = level[place] - below[Check.LEVEL, place], level[place] + above[Check.LEVEL, place]
         distance = f"{max(below[Check.RELATION, place], above[Check.RELATION, place]):.2g}" if leaders else ""
-        rows.append([sensor, f"{low:.4g} to {high:.4g}", leaders, distance])
-    rows += [[sensor, f"not watched: it {why}", "", ""] for sensor, why in dropped.items()]
+        seen = f"{normal.present.low[place]:.4g} to {normal.present.high[place]:.4g}"
+        rows.append([sensor, seen, f"{low:.4g} to {high:.4g}", leaders, distance])
+    rows += [[sensor, f"not watched: it {why}", "", "", ""] for sensor, why in dropped.items()]
     return Table(
-        title="Sensors", header=["sensor", "normal range", "mainly follows", "within"], rows=rows, on_card=True
+        title="Sensors",
+        header=["sensor", "seen", "level warns outside", "mainly follows", "within"],
+        rows=rows,
+        on_card=True,
     )
