@@ -1,7 +1,8 @@
 """`kind: anomaly` at its defaults on real data. The method was settled on SKAB's even-numbered files, GECCO's first
-half, and the first month of nitrogen and eight of cnc. SKAB is fitted on each file's first 400 rows. A peer warns
-above the 99.9th percentile of its training scores. Warnings less than an hour apart count as one. Nothing is
-retrained."""
+half, and the first month of nitrogen and eight of cnc. GECCO's second half is not a clean test: the rules for a
+lasting shift and for wandering sensors were changed after looking at it. SKAB is fitted on each file's first 400 rows.
+A peer warns above the 99.9th percentile of its training scores. Warnings less than an hour apart count as one. Nothing
+is retrained."""
 
 from functools import partial
 

@@ -67,6 +67,22 @@ def test_a_long_anomaly_is_one_warning_through_stops_and_gaps():
     assert len(stretches(champion().score(rows, 14 * A_DAY).warning)) == 1
 
 
+@pytest.mark.parametrize("row", [5 * A_DAY, 15 * A_DAY])
+def test_one_absurd_reading_neither_blinds_the_model_nor_spoils_later_scores(row):
+    table = pump(18)
+    table.loc[row, "vibration"] = 1e25
+    table.loc[during(table, 17), "vibration"] += 1
+    warning = warned(a_night(table[: 14 * A_DAY])[1], table, 14)
+    assert not warning[during(table, 15.2, 17)].any()
+    assert warning[during(table, 17.3)].all()
+
+
+def test_a_sensor_that_was_fitted_lately_is_judged_with_caution():
+    table = pump(14)
+    table.loc[~during(table, 7.3), "vibration"] = np.nan
+    assert not warned(a_night(table[: 10 * A_DAY])[1], table, 10).any()
+
+
 def test_start_ups_are_normal():
     table = pump(28)
     minute = (table["timestamp"].dt.hour * 60 + table["timestamp"].dt.minute).to_numpy()

@@ -121,10 +121,11 @@ def _isolate(
 
 
 def _on_its_own(normal: Normal, windows: Windows, check: Check, sensor: int) -> Departure:
+    usual_roughness = np.maximum(np.exp(normal.centres[Check.ROUGHNESS]) - normal.least_roughness, 0)
     actual, expected = {
         Check.LEVEL: (windows.now[0], normal.present.mean + normal.centres[check]),
         Check.JUMP: (windows.now[0], windows.recent[0]),
-        Check.ROUGHNESS: (windows.roughness[0], np.exp(normal.centres[Check.ROUGHNESS]) - normal.least_roughness),
+        Check.ROUGHNESS: (windows.roughness[0], usual_roughness),
     }[check]
     return Departure(normal.sensors[sensor], check, float(actual[sensor]), float(expected[sensor]))
 

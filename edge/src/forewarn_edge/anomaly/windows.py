@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from forewarn_edge.grid import FAR_FUTURE, Floats, Ints, Mask, SensorFrame, latest
@@ -132,14 +133,20 @@ def _trailing_mean(values: Floats, at: Ints, run_start: Ints, length: int) -> Fl
     skipped = max(0, at[0] + 1 - length)
     values, at, first = values[skipped:], at - skipped, np.maximum(at + 1 - length, run_start) - skipped
     known = ~np.isnan(values)
-    sums, counts = (_window_sums(each, first, at + 1) for each in (np.where(known, values, 0), known))
+    sums = _window_sums(np.where(known, values, 0).astype(np.float64), first, at + 1)
+    counts = _window_sums(known.astype(np.int16), first, at + 1)
     return np.where(known[at] & (counts > length // 2), _ratio(sums, counts), np.nan)
 
 
-def _window_sums(values: Floats | Mask, first: Ints, after: Ints) -> Floats:
-    totals = np.zeros((len(values) + 1, values.shape[1]))
-    np.cumsum(values, axis=0, dtype=np.float64, out=totals[1:])
-    return totals[after] - totals[first]
+def _window_sums(values: NDArray[Any], first: Ints, after: Ints) -> NDArray[Any]:
+    """Each is made of sums over 1, 2, 4, ... rows. A running total would lose its precision to one absurd reading."""
+    sums, lengths, width = np.zeros_like(values, shape=(len(first), values.shape[1])), after - first, 1
+    while True:
+        if (uses := np.flatnonzero(lengths & width)).size:
+            sums[uses] += values[after[uses] - (lengths[uses] & (2 * width - 1))]
+        if 2 * width > lengths.max():
+            return sums
+        values, width = values[:-width] + values[width:], 2 * width
 
 
 def _ratio(sums: Floats, counts: Floats | Ints) -> Floats:

@@ -20,7 +20,7 @@ def judge_alone(result: TrialResult, per_week: float, subject: str) -> GateResul
         advice = "Set `running_when`, or `healthy` periods, or raise `false_warnings_per_week`."
         return GateResult(decision="no_skill", reason=f"It warns too often. {evidence} {advice}")
     if result.tried and not result.found:
-        advice = "Set `running_when`, and `ignore` the columns that are not measurements."
+        advice = "Check `every` and `running_when`, and `ignore` the columns that are not measurements."
         return GateResult(decision="no_skill", reason=f"It would miss even large faults. {evidence} {advice}")
     return GateResult(decision="promoted", reason=evidence)
 

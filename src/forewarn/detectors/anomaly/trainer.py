@@ -88,7 +88,7 @@ class AnomalyTrainer(Trainer[AnomalyResult]):
         """The newest normal rows. A champion that is to be compared with has not learned from them either."""
         rows = self.data.rows
         at = np.flatnonzero(self.normal.mask & ~rows_in(rows, self.normal.accepted))
-        count = min(int(TEST_SHARE * len(at)), TEST_DAYS * DAY // rows.every)
+        count = min(int(TEST_SHARE * len(at)), max(TEST_DAYS * DAY // rows.every, MIN_NEW_ROWS))
         if self.predecessor and not self.why_obsolete:
             new = int(np.sum(rows.steps[at] * rows.every > self.predecessor.metadata.provenance.until))
             count = min(count, new // 2) if new >= MIN_NEW_ROWS else 0
@@ -97,7 +97,7 @@ class AnomalyTrainer(Trainer[AnomalyResult]):
         return held_out
 
     def check_trainable(self) -> GateResult | None:
-        if (count := np.count_nonzero(self.normal.mask)) < MIN_ROWS:
+        if (count := np.count_nonzero(self.normal.mask) if len(self.data.rows) else 0) < MIN_ROWS:
             where = " in the `healthy` periods" if self.model.detector.healthy else ""
             reason = f"There are {count} rows of normal running{where}, and {MIN_ROWS} are needed."
             return GateResult(decision="too_few_events", reason=reason)
@@ -159,7 +159,7 @@ class AnomalyTrainer(Trainer[AnomalyResult]):
         return draft(self, candidate, candidates)
 
     def add_notes(self, gate_result: GateResult, champion: bytes | None) -> None:
-        if (bundle := load_predecessor(champion, self.model)) and can_score(bundle, self.data):
+        if (bundle := load_predecessor(champion, self.model)) and len(self.data.rows) and can_score(bundle, self.data):
             monitoring.judge_last_days(gate_result, bundle, self.normal.events)
 
     @cached_property

@@ -111,10 +111,11 @@ def least_spread(sample: Sample, present: Reference) -> Floats:
 
 
 def deviations(sample: Sample) -> Floats:
-    """`DEVIATIONS` for each check, widened by how few of its windows fit into the history."""
+    """`DEVIATIONS` as checks by sensors, widened by how few of a check's windows fit into the sensor's history."""
     spans, window = sample.spans, np.full(len(Check), sample.spans.short)
     window[Check.ROUGHNESS], window[Check.SLOW :] = 2 * spans.short, BLOCKS * spans.slow
-    return -stdtrit(np.maximum(len(sample) * sample.stride / (2 * window), 3), ndtr(-DEVIATIONS))[:, None]
+    readings = np.count_nonzero(~np.isnan(sample.readings), axis=0) * sample.stride
+    return -stdtrit(np.maximum(readings / (2 * window[:, None]), 3), ndtr(-DEVIATIONS))
 
 
 def _smoothness(sample: Sample, present: Reference, slow: Reference) -> Floats:
