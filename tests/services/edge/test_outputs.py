@@ -49,7 +49,9 @@ def test_a_chat_gets_few_messages_and_misses_no_last_word(tmp_path, receiver, mo
     chat.work()
     *_, (_, last) = receiver.posts
     assert len(receiver.posts) == 3
-    assert "4 earlier events" in json.dumps(last) and "08:15:00 UTC: c1.leak is clear again" in json.dumps(last)
+    assert "4 earlier events" in json.dumps(
+        last
+    ) and "c1.leak is clear again at 2026-04-06 08:15:00 UTC." in json.dumps(last)
 
 
 def test_a_plant_without_any_data_starts_from_what_a_device_records(broker, agent, tmp_path):

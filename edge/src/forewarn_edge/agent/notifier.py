@@ -11,7 +11,7 @@ from pathlib import Path
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.spool import Spool
 from forewarn_edge.agent.worker import Worker
-from forewarn_edge.stream.scorer import CANNOT_JUDGE, WARNING, Event
+from forewarn_edge.stream.scorer import CANNOT_JUDGE, STOPPED, WARNING, Event
 from forewarn_edge.webhooks import Receiver, Tone, WebhookError, url_of, variable_of
 
 CHAT_LIMIT, PROGRAM_LIMIT = (5, 600), (10, 1)
@@ -83,13 +83,13 @@ class Notifier(Worker):
 
 def _worded(events: list[Event]) -> tuple[str, str]:
     """A title and a text. Of several events, the title has the newest."""
-    lines = [f"{event['time'][:19].replace('T', ' ')} UTC: {_headline(event)}{_details(event)}" for event in events]
+    lines = [f"{_headline(event)} at {event['time'][:19].replace('T', ' ')} UTC{_details(event)}." for event in events]
     earlier = [f"{len(lines) - _LINES:,} earlier events are in the device's log."] if len(lines) > _LINES else []
     return _headline(events[-1]), "\n".join([*earlier, *lines[-_LINES:]])
 
 
 def _headline(event: Event) -> str:
-    words = {WARNING: "Warning from {}", CANNOT_JUDGE: "{} cannot judge its machine", "stopped": "{}: machine stopped"}
+    words = {WARNING: "Warning from {}", CANNOT_JUDGE: "{} cannot judge", STOPPED: "The machine of {} is stopped"}
     return words.get(event["type"], "{} is clear again").format(event["event"])
 
 
@@ -103,4 +103,4 @@ def _details(event: Event) -> str:
             event.get("sensors") and f"look at {', '.join(event['sensors'])}",
         ]
     details.append(event.get("missing") and f"no reading of {', '.join(event['missing'])}")
-    return f" ({'; '.join(filter(None, details))})" if any(details) else ""
+    return f": {'; '.join(filter(None, details))}" if any(details) else ""
