@@ -72,6 +72,23 @@ def test_the_clock_comes_back_after_a_logger_has_run_hours_ahead(line):
     assert line.last == (97, 7)
 
 
+def test_a_value_holds_for_as_long_as_its_server_answers(line):
+    for _ in range(300):
+        line.second()
+        line.feed.confirm((START + line.now) * 10**9)
+    assert (line.last, line.feed.is_silent, line.feed.gaps) == ((307, 0), False, [])
+
+
+@pytest.mark.parametrize(("was_away", "missing"), [(False, []), (True, [240])])
+def test_a_long_silence_of_changes_is_a_loss_only_if_the_device_could_not_listen(line, was_away, missing):
+    for _ in range(300):
+        line.second()
+    if was_away:
+        line.feed.note_outage()
+    line.run(5, value=1)
+    assert [gap.rows for gap in line.feed.gaps] == missing
+
+
 def sampled(monkeypatch, every, seconds, skews, period=1):
     """The rows and counts of a machine with a publisher for each sensor, each with a clock that is some seconds off.
 

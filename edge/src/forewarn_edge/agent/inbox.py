@@ -34,7 +34,13 @@ class Overflow:
     """A server's sign that it has dropped messages."""
 
 
-Item = Message | Changes | Overflow
+class Connected(NamedTuple):
+    """A machine's OPC UA server, or with None the broker, has been reached. Before that, nothing could be heard."""
+
+    machine: str | None
+
+
+Item = Message | Changes | Overflow | Connected
 
 
 class Inbox:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from forewarn_edge.agent.engine import ScoringEngine
-from forewarn_edge.agent.inbox import Changes, Inbox, Message
+from forewarn_edge.agent.inbox import Changes, Connected, Inbox, Message
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.subscriber import Subscriber
 from forewarn_edge.broker import READINGS
@@ -76,6 +76,10 @@ class Intake:
                 self._read(item)
             elif isinstance(item, Changes):
                 self._read_changes(item)
+            elif isinstance(item, Connected):
+                for machine, decoder in self.decoders.items():
+                    if machine == item.machine or (item.machine is None and decoder.topics):
+                        self._engine.buffers[machine].note_outage()
             else:
                 self._engine.counts["overflows"] += 1
         self._report_unheard()

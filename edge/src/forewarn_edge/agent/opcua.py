@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from forewarn_edge.agent.inbox import Changes, Inbox, Overflow
+from forewarn_edge.agent.inbox import Changes, Connected, Inbox, Overflow
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.worker import Worker
 from forewarn_edge.cleaning.quality import BAD
@@ -84,6 +84,7 @@ class OpcUaSource(Worker):
         self._notified, self._has_ended = [], False
         async with client:
             sensors, unheard = await self._subscribe(client)
+            self._inbox.put(Connected(self._machine))
             self.is_connected, checked, server_time = True, 0.0, 0
             while not (self._stopping.is_set() or self._has_ended):
                 is_checked = time.monotonic() - checked > 1

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
 
-from forewarn_edge.agent.inbox import Inbox, Message
+from forewarn_edge.agent.inbox import Connected, Inbox, Message
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.worker import Worker
 from forewarn_edge.broker import connect
@@ -46,6 +46,7 @@ class Subscriber(Worker):
             [reason] if flags.is_disconnect_packet_from_server else []
         )
         self._problems.report("broker", None)
+        self._inbox.put(Connected(None))
         self._granted, self._asked, self._ask_again, self._must_reconnect = frozenset(), {}, 0, False
         try:
             while not (self._stopping.is_set() or self._must_reconnect):

@@ -39,7 +39,7 @@ class StreamBuffer:
         """For `late` and `absurd`, a sensor of the last such reading, and how far its time was from the machine's."""
         self._vote: ClockVote | None = None
         self._counts, self._clock, self._rows = counts, StreamClock(allowance, live), RecentRows()
-        self._gap_finder, self._saw_silence = GapFinder(input_schema.every), False
+        self._gap_finder, self._saw_silence, self._had_outage = GapFinder(input_schema.every), False, False
         self._changed: dict[str, int] = {}
         self._last_seen: dict[str, tuple[Any, float]] = {}
         self._waiting: list[tuple[int, int, Mapping[str, Any]]] = []
@@ -82,6 +82,10 @@ class StreamBuffer:
             self._take_initial(clock.newest)
             if step_of(clock.newest, self._every) > self._rows.last_step:
                 heapq.heappush(self._waiting, (clock.newest, next(self._order), {}))
+
+    def note_outage(self) -> None:
+        """Note that the device was not listening until now, so a silence before the next row was no quiet spell."""
+        self._had_outage = True
 
     def advance(self, final: bool = False, is_behind: bool = False) -> None:
         """Make rows of the steps that can get no more readings.
@@ -263,6 +267,7 @@ class StreamBuffer:
             self._recorded, _, values = heapq.heappop(waiting)
             self._apply(self._recorded, values)
         self._append(step)
+        self._saw_silence = self._had_outage = False
         if not self._holds:
             rows.blank_open_row()
 
@@ -270,12 +275,11 @@ class StreamBuffer:
         """A source of changes may be quiet for long, so there it is a gap only if the device was not listening."""
         skipped = step - self._rows.last_step - 1
         if self._holds:
-            missing = 0 if self._saw_silence else skipped
+            missing = 0 if self._saw_silence and not self._had_outage else skipped
         else:
             missing = min(self._gap_finder.rows_missing(interval, self._silence), skipped)
         if missing:
             self.gaps.append(Gap(self._rows.last_step, step, missing))
-        self._saw_silence = False
 
     def _apply(self, time_ns: int, values: Mapping[str, Any]) -> None:
         rows, lines, changed, cleaner = self._rows, self._rows.lines, self._changed, self.parser.cleaner
