@@ -12,8 +12,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from forewarn.commands import promotion, review
+from forewarn.commands.enrol import enrolment
 from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
 from forewarn.stores import channel_of, keys_of, publisher_of
@@ -23,7 +25,7 @@ from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.replay import replay
 from forewarn_edge.agent.updates import Updater
 from forewarn_edge.broker import PASSWORD
-from forewarn_edge.manifest import Manifest, ReleasedModel, ReleaseRejected
+from forewarn_edge.manifest import Manifest, ReleasedModel, ReleaseRejected, public_hex
 from plants import certificate_in, compressor_plant, forewarn, make_plant, night, outbox, simulated, text_of, wait_for
 
 MODEL = "c1.leak"
@@ -135,6 +137,13 @@ def test_a_kill_in_mid_update_leaves_the_last_good_release(plant, updater, monke
         patch.setattr(updates, "write_atomically", write)
         updater().pull()
     assert (updater().current().number, updater().pull().number) == (1, 2)
+
+
+def test_enrolment_takes_the_key_from_the_plant_and_not_from_the_channel(plant):
+    (own,), stranger = keys_of(plant).public(), Ed25519PrivateKey.generate()
+    forged = channel_of(plant).latest().model_copy(update={"keys": [public_hex(stranger)]})
+    (plant.releases / "latest.json").write_bytes(forged.signed([stranger]))
+    assert f"--key {own} " in enrolment(plant, ["c1"])
 
 
 def test_a_new_key_reaches_devices_and_the_old_one_stops_counting(plant, updater):

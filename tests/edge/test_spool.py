@@ -1,5 +1,7 @@
 """Messages that wait."""
 
+import sqlite3
+
 from forewarn_edge.agent import spool
 from forewarn_edge.agent.problems import Problems
 from forewarn_edge.agent.spool import Spool
@@ -17,3 +19,19 @@ def test_a_damaged_spool_is_set_aside(tmp_path):
     (tmp_path / "spool.db").write_bytes(b"not a database" * 100)
     Spool(tmp_path / "spool.db", Problems()).add("topic", "payload")
     assert (tmp_path / "spool.damaged").exists() and len(Spool(tmp_path / "spool.db", Problems())) == 1
+
+
+def test_what_a_full_disk_kept_from_the_file_is_written_once_there_is_room(tmp_path, monkeypatch):
+    def on_a_full_disk(path, connect=sqlite3.connect):
+        (database := connect(path)).execute("PRAGMA max_page_count = 2")
+        return database
+
+    waiting = Spool(tmp_path / "spool.db", problems := Problems())
+    waiting.add("topic", "taken")
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", on_a_full_disk)
+        waiting.add("topic", "x" * 9000)
+        waiting.remove([1])
+        assert "disk is full" in problems.now["spool.db"] and len(waiting) == 1
+    waiting.mend()
+    assert (Spool(tmp_path / "spool.db", Problems()).waiting(), problems.now) == (waiting.waiting(), {})

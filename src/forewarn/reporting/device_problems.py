@@ -62,7 +62,7 @@ def device_problems(status: Status, lost: Mapping[str, int], machine: str | None
         what = f"cannot judge {', '.join(blind)}, and so gives no warnings"
         yield problem("device_cannot_judge", what, "`forewarn-edge check` on the device shows which readings it lacks.")
     if status.problems:
-        yield problem("device_fault", f"reports: {' '.join(status.problems.values())}", "")
+        yield problem("device_fault", f"reports a fault. {' '.join(dict.fromkeys(status.problems.values()))}", "")
     if status.clock_error:
         what = f"has a clock that is {offset_in_words(-status.clock_error)} the plant's"
         yield problem("device_clock", what, "Set it. Readings without a time of their own get theirs from it.")

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
@@ -125,7 +126,10 @@ class Check:
 
     def _clock_report(self, machine: str) -> Iterator[str]:
         (usual, skews), spellings = self._lags(machine), self._engine.buffers[machine].parser.spellings
-        yield f"  The readings' times are {offset_in_words(usual)} this device's clock."
+        if self._intake.decoders[machine].uses_arrival:
+            yield f"  The readings get their times from this device's clock: {datetime.now(UTC):%Y-%m-%d %H:%M} UTC."
+        else:
+            yield f"  The readings' times are {offset_in_words(usual)} this device's clock."
         for key, skew in skews.items():
             yield f"  The times of {spellings.get(key, key)} are {offset_in_words(skew)} the others'."
 

@@ -1,11 +1,12 @@
 """A device's settings, written once by `forewarn-edge enrol`."""
 
+import re
 import secrets
 import time
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from forewarn_edge.files import write_atomically
 from forewarn_edge.manifest import Hex
@@ -13,8 +14,26 @@ from forewarn_edge.webhooks import NAME
 
 SETTINGS = "device.json"
 Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$")]
-Url = Annotated[str, Field(pattern=r"^[^@]*$|^[a-z0-9]+://[^:@]*@[^@]*$")]
-"""With no password in it."""
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+Url = Annotated[
+    str,
+    _matching(
+        "[^@]*|[a-z0-9]+://[^:@]*@[^@]*", "must have no password in it. A broker's goes in FOREWARN_MQTT_PASSWORD"
+    ),
+]
+WebhookName = Annotated[
+    str, _matching(NAME, "must be a name in small letters, such as `teams`. The URL goes in FOREWARN_WEBHOOK_TEAMS")
+]
 
 
 class DeviceError(Exception):
@@ -40,7 +59,7 @@ class Device(BaseModel, extra="forbid"):
     """Seconds between looks for a release."""
     allowance: float = Field(2, ge=0)
     """Seconds by which a reading may be later than the newest. A step is scored once they have passed."""
-    webhooks: list[Annotated[str, Field(pattern=f"^{NAME}$")]] = []
+    webhooks: list[WebhookName] = []
     record: Url | None = None
     """The folder or bucket to which it records what it hears."""
     record_every: float = Field(3600, gt=0)
@@ -78,4 +97,5 @@ def new_id() -> str:
 
 def explain(error: ValidationError) -> str:
     """A validation error as one line. The input is left out, since it may hold a password."""
-    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+    return "; ".join(faults).replace("Value error, ", "")

@@ -58,6 +58,11 @@ class EventLog(RotatingFileHandler):
         with self._problems.writing("log"):
             self.emit(logging.makeLogRecord({"msg": line}))
 
+    def mend(self) -> None:
+        """Write what could not be written before."""
+        with self._problems.writing("log"):
+            self.flush()
+
     def handleError(self, record: logging.LogRecord) -> None:
         """Pass on the error that `emit` has caught."""
         raise

@@ -49,6 +49,11 @@ class Notifier(Worker):
         (self.unsettled.add if event["type"] in _TONES else self.unsettled.discard)(event["event"])
         return sum(webhook.spool.add(webhook.name, json.dumps(event)) for webhook in self._webhooks)
 
+    def mend(self) -> None:
+        """Write to the spools what could not be written before."""
+        for webhook in self._webhooks:
+            webhook.spool.mend()
+
     def work(self) -> None:
         self._stopping.wait(0.1)
         for webhook in self._webhooks:

@@ -1,5 +1,6 @@
 """What is wrong with the device now."""
 
+import errno
 import logging
 import sqlite3
 from collections.abc import Iterator
@@ -26,9 +27,9 @@ class Problems:
             if self._messages.pop(part, None) and self._is_logged:
                 logger.info("Mended: %s.", part)
         elif self._messages.get(part) != message:
-            self._messages[part] = message
-            if self._is_logged:
+            if self._is_logged and message not in self.now.values():
                 logger.error("%s", message)
+            self._messages[part] = message
 
     def forget(self, part: str) -> None:
         """Drop the problem of a part that is no longer used."""
@@ -40,6 +41,13 @@ class Problems:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            self.report(what, f"Its {what} cannot be written: {getattr(error, 'strerror', None) or error}.")
+            self.report(what, _unwritten(what, error))
         else:
             self.report(what, None)
+
+
+def _unwritten(what: str, error: Exception) -> str:
+    """A full disk stops many files, and is said once."""
+    if getattr(error, "errno", None) == errno.ENOSPC or getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":
+        return "Its disk is full, so the warnings that wait would not outlast a restart."
+    return f"Its {what} cannot be written: {getattr(error, 'strerror', None) or error}."

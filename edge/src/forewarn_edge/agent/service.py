@@ -135,6 +135,8 @@ class Agent:
             self._saved_at = time.monotonic()
             with self._problems.writing("recent rows"):
                 self._engine.save_buffers()
+            for each in (self._log, self._spool, self._notifier):
+                each.mend()
 
     def _poll(self) -> None:
         while not self.stopping.is_set():

@@ -43,6 +43,8 @@ class MessageDecoder:
         self.topics = [Topic(pattern, sensor) for sensor, pattern in live.topics.items()]
         if live.topic or not (live.topics or live.opcua):
             self.topics.append(Topic(live.topic or default_topic))
+        self.uses_arrival = live.time == ARRIVAL
+        """Whether any reading has been given the device's time."""
         self._value, self._name = split_path(live.value or ""), split_path(live.name or "")
         self._time = split_path("" if live.time == ARRIVAL else live.time or "")
         self._paths = {sensor: split_path(path) for sensor, path in live.paths.items()}
@@ -123,6 +125,7 @@ class MessageDecoder:
             own = [_needed(item, _filled(self._time, sensor))]
         if not own or self._live.time == ARRIVAL:
             time: Any = arrived
+            self.uses_arrival = True
         else:
             time = datetime.strptime(own[0], self._live.time_format) if self._live.time_format else own[0]
         return {self._schema.time: time, **record}
