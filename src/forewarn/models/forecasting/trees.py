@@ -15,7 +15,7 @@ from forewarn_edge.grid import Floats, Ints, Mask
 
 POOL_CELLS = 80_000_000
 """The feature values that are held at once, to draw the training rows from."""
-LABEL_POWER = 0.12
+LABEL_POWER = 0.15
 """The score is the first model's probability times the second's to this power.
 
 At 1 it is the label's probability. At 0 it is the event's, which needs the fewest false warnings but ranks rows badly.
