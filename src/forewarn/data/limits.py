@@ -9,7 +9,7 @@ PIECE_BYTES = 32 * 1024**2
 """A larger file is read in pieces of this size, so memory does not grow with the file."""
 CELLS_AT_ONCE = 8_000_000
 """The most values, rows times columns, that are put on the grid or merged in one go."""
-TRAINING_CELLS = 280_000_000
+TRAINING_CELLS = 250_000_000
 """The most values that a model is given. A longer history is sampled."""
 THINNED_CELLS = 140_000_000
 """The most values that drift is judged on, and sensors are graded by. More rows than that are thinned."""

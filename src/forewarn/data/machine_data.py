@@ -17,6 +17,7 @@ from forewarn.data.store.history_sample import HistorySample, RowCounts, StepSpa
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.data.store.spans import TimeSpan, clip, union
 from forewarn.errors import ForewarnError, suggest
+from forewarn.gc_tuning import release_freed_memory
 from forewarn.labels import Intervals
 from forewarn.labels.maintenance import OUT_OF_SERVICE, within
 from forewarn.times import nanoseconds, to_timestamp_ns
@@ -186,4 +187,5 @@ def _read(
         _last_read.clear()  # first, so that two machines are never in memory together
         found = _last_read[key] = read_rows(snapshot, name, *arguments), snapshot.label_records(name)
         pa.default_memory_pool().release_unused()
+        release_freed_memory()
     return found
