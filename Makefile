@@ -5,7 +5,7 @@ READY := .venv/.installed
 LINKS := $(if $(PIP_FIND_LINKS),--find-links "$(PIP_FIND_LINKS)")
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test test-services test-queue test-wheel lint example bench constraints
+.PHONY: install demo test test-services test-images test-queue test-wheel lint example bench constraints
 
 install: $(READY)
 
@@ -26,6 +26,11 @@ test: $(READY)
 # The tests of a database as a source need PostgreSQL's programs: the Debian package `postgresql`.
 test-services: $(READY)
 	$(BIN)/pytest tests/services
+
+# The same night, with both Dockerfiles built and their services in containers. It needs Linux, and ENGINE=podman or
+# Docker. BASE names another base image, and TORCH another build of PyTorch.
+test-images: $(READY)
+	ENGINE=$(or $(ENGINE),docker) $(BIN)/pytest tests/services/test_fleet.py
 
 # A night of MACHINES small machines on the same services, in which no task may be lost. It takes about an hour.
 test-queue: $(READY)

@@ -9,7 +9,7 @@ x-check: &check {interval: 30s, timeout: 30s, retries: 3, start_period: 3m, star
 
 x-forewarn: &forewarn
   <<: *service
-  build: .
+  build: {context: ., args: {TORCH: "${TORCH-cpu}"}}
   init: true
   user: "${PLANT_OWNER:?run deploy/prepare}"
 
@@ -20,6 +20,12 @@ x-quiet: &quiet
   MLFLOW_DISABLE_TELEMETRY: "true"
   MLFLOW_MODEL_CATALOG_URI: ""
 
+# With PUBLIC_HOST, a proxy such as deploy/nginx.conf serves Airflow under /airflow and MLflow under /mlflow.
+x-links:
+  airflow: &airflow-url http${PUBLIC_HOST:+s}://${PUBLIC_HOST:-localhost:8080}${PUBLIC_HOST:+/airflow}
+  reports: &reports-url http${PUBLIC_HOST:+s}://${PUBLIC_HOST:-localhost:8080}${PUBLIC_HOST:+/airflow}/forewarn/reports
+  mlflow: &mlflow-url http${PUBLIC_HOST:+s}://${PUBLIC_HOST:-localhost:5000}${PUBLIC_HOST:+/mlflow}
+
 # All that a trainer is told.
 x-worker: &worker
   <<: *quiet
@@ -28,10 +34,11 @@ x-worker: &worker
   AIRFLOW__CELERY__BROKER_URL: redis://:${REDIS_PASSWORD:?}@redis:6379/0
   AIRFLOW__CELERY__RESULT_BACKEND: redis://:${REDIS_PASSWORD:?}@redis:6379/1
   AIRFLOW__CORE__DAGS_FOLDER: /opt/forewarn/dags
-  AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://airflow:8080/execution/
+  AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://airflow:8080${PUBLIC_HOST:+/airflow}/execution/
   AIRFLOW__CORE__EXECUTOR: CeleryExecutor
   AIRFLOW__CORE__HOSTNAME_CALLABLE: airflow.utils.net.get_host_ip_address
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
+  AIRFLOW__LOGGING__BASE_LOG_FOLDER: /logs
   FOREWARN_PLANT: /plant
   FOREWARN_TRAINING_QUEUE: training
 
@@ -44,12 +51,13 @@ x-s3: &s3
 x-plant: &plant
   <<: *s3
   FOREWARN_MQTT_PASSWORD: ${MQTT_PASSWORD:?}
+  FOREWARN_PUBLIC_URL: *reports-url
   MLFLOW_TRACKING_USERNAME: admin
   MLFLOW_TRACKING_PASSWORD: ${MLFLOW_PASSWORD:?}
 
 x-airflow: &airflow
   <<: *worker
-  AIRFLOW__API__BASE_URL: http://localhost:8080
+  AIRFLOW__API__BASE_URL: *airflow-url
   AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_KEY:?}
   AIRFLOW__CORE__AUTH_MANAGER: airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager
   AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION: "false"
@@ -143,7 +151,8 @@ services:
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     command: >-
       mlflow server --app-name basic-auth --host 0.0.0.0 --workers 1 --artifacts-destination s3://artifacts
-      --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000
+      --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000${PUBLIC_HOST:+,$PUBLIC_HOST}
+      --cors-allowed-origins http://localhost:5000${PUBLIC_HOST:+,https://$PUBLIC_HOST}
     configs: [{source: mlflow, target: /etc/forewarn/mlflow.ini}]
     ports: ["127.0.0.1:5000:5000"]
     depends_on: {postgres: {condition: service_healthy}, s3: {condition: service_healthy}}
@@ -161,9 +170,10 @@ services:
     environment:
       <<: [*airflow, *plant]
       AIRFLOW__CORE__PLUGINS_FOLDER: /opt/forewarn/plugins
-      FOREWARN_MLFLOW_UI: http://localhost:5000
-    command: airflow api-server --host 0.0.0.0
-    volumes: ["./plant:/plant"]
+      FOREWARN_MLFLOW_UI: *mlflow-url
+      FORWARDED_ALLOW_IPS: "*"  # only this host reaches the port, and Docker hides the proxy's address
+    command: airflow api-server --host 0.0.0.0 --proxy-headers
+    volumes: ["./plant:/plant", "logs:/logs"]
     ports: ["127.0.0.1:8080:8080"]
     depends_on: *after-setup
     healthcheck: {<<: *check, test: "curl --fail http://127.0.0.1:8080/api/v2/monitor/health"}
@@ -189,15 +199,16 @@ services:
     environment: {<<: [*worker, *plant]}
     command: airflow celery worker --queues default --concurrency ${WORKER_SLOTS:-2}
     working_dir: /plant
-    volumes: ["./plant:/plant"]
+    volumes: ["./plant:/plant", "logs:/logs"]
     depends_on: *after-airflow
     healthcheck: *celery-check
 
-  # No volume: a trainer reads its snapshot from S3 and writes to MLflow, so it can run on any host.
+  # A trainer reads its snapshot from S3 and writes to MLflow, so it can run on any host. The volume only keeps its logs.
   trainer:
     <<: *forewarn
     environment: *worker
     command: airflow celery worker --queues training --concurrency 1
+    volumes: ["logs:/logs"]
     deploy: {replicas: "${TRAINERS:-2}"}
     depends_on: *after-airflow
     healthcheck: *celery-check
@@ -261,3 +272,4 @@ volumes:
   s3:
   mosquitto:
   device:
+  logs:

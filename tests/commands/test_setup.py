@@ -26,7 +26,7 @@ def test_a_newcomer_gets_from_exports_to_a_model_without_editing(tmp_path):
     (tmp_path / "hall 2/all.csv").write_text("Verdichter\n" + table.to_csv(sep=";", decimal=",", index=False), "cp1252")
     forewarn("init", "works", "--from", "hall 2", cwd=tmp_path)
     lines = [line.split() for line in forewarn("check", "--plant", "works", cwd=tmp_path).stdout.splitlines()]
-    assert ["hall-2.leak", "yes"] in lines and ["releases", "ok"] in lines
+    assert ["hall-2.leak", "yes"] in lines and ["releases", "ok"] in lines and ["registry", "ok"] in lines
     assert {line[0]: line[4] for line in lines if line[:1] in (["absent"], ["run_hours"], ["IGV"])} == {
         "IGV": "good",
         "run_hours": "unused",

@@ -9,11 +9,13 @@ from threading import Thread
 
 import pytest
 
-from forewarn.errors import UsageError
+from forewarn.config.notifications import Webhook
+from forewarn.errors import ForewarnError, UsageError
+from forewarn.notifications.webhooks import try_webhook
 from forewarn.pipeline.steps import email
 from forewarn.results import Problem, RunState, ValidationResult
 from forewarn_edge.webhooks import _service
-from plants import certificate_in, make_plant
+from plants import certificate_in, free_port, make_plant
 
 SECRET, HOSTILE = "s3cretT0ken", "<!channel> <at>all</at> [here](http://127.0.0.1/)"
 SERIALS = count(1)
@@ -27,6 +29,10 @@ class Receiver(BaseHTTPRequestHandler):
         self.send_response(self.server.status)
         self.end_headers()
         self.wfile.write(b"ok")
+
+    def do_HEAD(self):
+        self.server.posts.append((self.path, self.headers["Authorization"]))
+        self.send_error(404)
 
     def log_message(self, *_):
         pass
@@ -132,3 +138,20 @@ def test_a_wrong_webhook_is_refused_without_quoting_its_url(tmp_path, webhooks, 
     with pytest.raises(UsageError, match=message) as error:
         night(tmp_path, webhooks=webhooks)
     assert SECRET not in str(error.value)
+
+
+def test_a_webhook_is_tried_without_a_post_or_its_secret(receiver, monkeypatch):
+    receiver.start()
+    webhook = Webhook(name="hook")
+    monkeypatch.setenv(webhook.variable, f"http://me:{SECRET}@{receiver.address}/{SECRET}?token={SECRET}")
+    try_webhook(webhook)
+    assert receiver.posts == [("/", None)]
+    for url, cause in [
+        ("", "not set"),
+        (f"nonsense/{SECRET}", "neither a web address"),
+        (f"http://127.0.0.1:{free_port()}/{SECRET}", "connection failed"),
+    ]:
+        monkeypatch.setenv(webhook.variable, url)
+        with pytest.raises(ForewarnError, match=cause) as refusal:
+            try_webhook(webhook)
+        assert SECRET not in str(refusal.value)

@@ -1,7 +1,7 @@
 """docker-compose.yml without Docker: each service as a process, with the file's own command, settings and check.
 
 In place of a container, a service gets a folder and a loopback address of its own. Other makers' programs come
-from conda-forge, at the versions of their images.
+from conda-forge, at the versions of their images. Forewarn's own run from a new environment with `.[fleet]` alone.
 """
 
 import json
@@ -26,7 +26,7 @@ PACKAGES = {
     "mailpit": "mailpit",
     "mosquitto": "mosquitto",
 }
-CONTAINER_PATHS = r"(?<![\w/])/(?=(?:tmp|data|device|plant|mosquitto|etc/forewarn|opt/forewarn)\b)"
+CONTAINER_PATHS = r"(?<![\w/])/(?=(?:tmp|data|logs|device|plant|mosquitto|etc/forewarn|opt/forewarn)\b)"
 NO_ROOT = {"user": "nobody"} if os.geteuid() == 0 else {}
 
 
@@ -44,10 +44,7 @@ class Service:
         self._mount()
 
     def start(self):
-        command = [*(self.spec.get("entrypoint") or ["mailpit"] * (self.kind == "mailpit")), *self.spec["command"]]
-        command = list(map(self._local, command))
-        if "celery" in command:  # here they share a host, and their log servers would listen on all its addresses
-            command += ["--celery-hostname", self.name, "--skip-serve-logs"]
+        command = self._command
         if self.kind == "postgres":
             command += ["-k", "", "-D", self._new_cluster()]
         with self.log.open("a") as log:
@@ -55,7 +52,7 @@ class Service:
 
     def run(self, *command, **options):
         """As `docker compose exec`."""
-        done = subprocess.run(command, capture_output=True, text=True, **self._options, **options)
+        done = self._execute(command, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -65,7 +62,7 @@ class Service:
         if "healthcheck" not in self.spec:
             return status == 0
         check = self._local(self.spec["healthcheck"]["test"][1])
-        return subprocess.run(["sh", "-c", check], capture_output=True, **self._options).returncode == 0
+        return self._execute(["sh", "-c", check]).returncode == 0
 
     @property
     def family(self):
@@ -80,13 +77,29 @@ class Service:
         psutil.wait_procs(family[:1])
 
     @property
+    def _command(self):
+        command = [*(self.spec.get("entrypoint") or ["mailpit"] * (self.kind == "mailpit")), *self.spec["command"]]
+        if "celery" in command:  # here they share a host, and their log servers would listen on all its addresses
+            command += ["--celery-hostname", self.name, "--skip-serve-logs"]
+        return list(map(self._local, command))
+
+    def _execute(self, command, **options):
+        return subprocess.run(command, capture_output=True, text=True, **self._options, **options)
+
+    @property
     def _options(self):
         folder = self.root / self.spec.get("working_dir", "/tmp").lstrip("/")
         return {"cwd": folder, "env": self.environment, **(NO_ROOT if self.kind in PACKAGES else {})}
 
     def _local(self, text):
+        return re.sub(CONTAINER_PATHS, f"{self.root}/", self._with_addresses(text))
+
+    def _with_addresses(self, text):
         own = re.sub(r"\b(0\.0\.0\.0|127\.0\.0\.1)\b", self.stack.addresses[self.kind], text.replace("$$", "$"))
-        return re.sub(CONTAINER_PATHS, f"{self.root}/", self.stack.resolved(own))
+        return self.stack.resolved(own)
+
+    def _config(self, name):
+        return self._local(self.stack.compose["configs"][name]["content"])
 
     def _mount(self):
         def place(target):
@@ -96,9 +109,15 @@ class Service:
         place("/tmp").mkdir()
         for volume in self.spec.get("volumes", []):
             path = place(volume["target"])
-            path.symlink_to(volume["source"]) if volume["type"] == "bind" else path.mkdir()
+            if volume["type"] == "bind":
+                path.symlink_to(volume["source"])
+            elif self.kind in PACKAGES:
+                path.mkdir()
+            else:  # Forewarn's services share theirs
+                (shared := self.stack.folder / f"{volume['source']}.volume").mkdir(exist_ok=True)
+                path.symlink_to(shared)
         for config in self.spec.get("configs", []):
-            place(config["target"]).write_text(self._local(self.stack.compose["configs"][config["source"]]["content"]))
+            place(config["target"]).write_text(self._config(config["source"]))
         if self.kind not in PACKAGES:
             place("/opt/forewarn").symlink_to(ROOT)
         elif NO_ROOT:
@@ -116,28 +135,29 @@ class Service:
 
 
 class Stack:
-    def __init__(self, folder, **overrides):
-        """`overrides` are added to every service's environment."""
+    def __init__(self, folder, public_host="", **overrides):
+        """`public_host` goes into .env, and `overrides` are added to every service's environment."""
         self.folder, self.overrides, self.services = folder, overrides, {}
         self.path = os.pathsep.join(
-            [str(Path(sys.executable).parent), f"{folder}/programs/bin", f"{folder}/programs/sbin", os.defpath]
+            [f"{folder}/fleet/bin", f"{folder}/programs/bin", f"{folder}/programs/sbin", os.defpath]
         )
         subprocess.run([ROOT / "deploy/prepare"], cwd=folder, check=True, capture_output=True)
         self.secrets = dict(line.split("=", 1) for line in (folder / ".env").read_text().splitlines())
         self._install()
-        self.compose = json.loads(self.configure(folder).stdout)
+        self.compose = json.loads(self.configure(folder, PUBLIC_HOST=public_host).stdout)
+        self._install_forewarn()
         subnet = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
         self.addresses = {kind: f"{subnet}.{place}" for place, kind in enumerate(self.compose["services"], start=1)}
         for kind, spec in self.compose["services"].items():
-            self.services[kind] = [Service(self, kind, n) for n in range(spec.get("deploy", {}).get("replicas", 1))]
+            self.services[kind] = [self._service(kind, n) for n in range(spec.get("deploy", {}).get("replicas", 1))]
 
     def __getitem__(self, kind):
         return self.services[kind][0]
 
-    def configure(self, project):
+    def configure(self, project, **variables):
         options = ["--file", ROOT / "docker-compose.yml", "--project-directory", project]
         command = [self.folder / "programs/bin/docker-compose", *options, "config", "--format", "json"]
-        return subprocess.run(command, capture_output=True, text=True, env={})
+        return subprocess.run(command, capture_output=True, text=True, env=variables)
 
     def resolved(self, text):
         """With each service's address for its name."""
@@ -165,6 +185,17 @@ class Stack:
         for replicas in reversed(self.services.values()):
             for service in replicas:
                 service.kill()
+
+    def _service(self, kind, replica):
+        return Service(self, kind, replica)
+
+    def _install_forewarn(self):
+        """What the image holds. The tests' own environment has more, which would hide a missing dependency."""
+        uv, fleet = [sys.executable, "-m", "uv", "--quiet"], self.folder / "fleet"
+        subprocess.run([*uv, "venv", "--python", sys.executable, fleet], check=True)
+        links = ["--find-links", os.environ["PIP_FIND_LINKS"]] if os.environ.get("PIP_FIND_LINKS") else []
+        options = ["--python", fleet, *links, "--constraint", "constraints.txt"]
+        subprocess.run([*uv, "pip", "install", *options, ".[fleet]"], cwd=ROOT, check=True)
 
     def _install(self):
         text = (ROOT / "docker-compose.yml").read_text()

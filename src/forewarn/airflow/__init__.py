@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from forewarn.telemetry import disable_telemetry
 
@@ -32,13 +33,16 @@ def nightly_dag(
 def plant_page(plant: Path | str, dag_id: str = DAG_ID) -> type:
     """The Airflow plugin that serves the page of the plant in a folder."""
     disable_telemetry()
+    from airflow.configuration import conf
     from airflow.plugins_manager import AirflowPlugin
+
+    prefix = urlsplit(conf.get("api", "base_url", fallback="")).path.rstrip("/")
 
     class Forewarn(AirflowPlugin):
         name = "forewarn"
         fastapi_apps = [{"name": "Forewarn", "url_prefix": "/forewarn", "app": _LazyPage(Path(plant), dag_id)}]
         # In a tab of its own: Airflow's frame would block the links into MLflow.
-        external_views = [{"name": "Forewarn", "href": "/forewarn/", "destination": "nav"}]
+        external_views = [{"name": "Forewarn", "href": f"{prefix}/forewarn/", "destination": "nav"}]
 
     return Forewarn
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import fsspec
@@ -14,6 +15,7 @@ from forewarn.drift.monitor import FEWEST_DAYS
 from forewarn.errors import ForewarnError
 from forewarn.features.selection import unusable_reason
 from forewarn.notifications.smtp import try_server
+from forewarn.notifications.webhooks import try_webhook
 from forewarn.plant import Plant
 from forewarn.reporting.model_card import Table
 from forewarn.reporting.rendering import local
@@ -84,13 +86,15 @@ def try_services(plant: Plant) -> dict[str, str | None]:
     """For each service that the plant uses, what is wrong with it, or None."""
     config = plant.config
     trials: dict[str, Callable[[], Any]] = {
-        "registry": lambda: registry_of(plant).versions("-"),
+        "registry": lambda: registry_of(plant).try_artifacts(),
         "releases": lambda: _try_writing(channel_of(plant).url),
     }
     if server := config.email.smtp:
         trials["mail"] = lambda: try_server(server)
     if broker := config.broker:
         trials["broker"] = lambda: read_statuses(broker)
+    for webhook in config.webhooks:
+        trials[f"webhook {webhook.name}"] = partial(try_webhook, webhook)
     return {name: _fault(trial) for name, trial in trials.items()}
 
 

@@ -1,5 +1,6 @@
 """Who is told of a night, and how."""
 
+import os
 import re
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ class Email(ConfigSection):
     to: ListOrOne[Address] = []
     sender: Address = Field("forewarn@localhost", alias="from")
     smtp: Url | None = None
-    public_url: Url | None = None
+    public_url: Url | None = Field(default_factory=lambda: os.environ.get("FOREWARN_PUBLIC_URL") or None)
     when: Literal["always", "on_change"] = "always"
 
     @model_validator(mode="after")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
@@ -16,6 +17,7 @@ WEBHOOK_DOWN = "webhook_down"
 MAX_CHAT_MESSAGES = 8
 """A night's further events are summed up in one message. A program gets every event."""
 MAX_WAITING = 5000
+_WEB_SCHEMES = {"http": "http", "https": "https", "json": "http", "jsons": "https"}
 
 
 class Event(BaseModel):
@@ -94,6 +96,27 @@ class WebhookQueue:
     @property
     def _path(self) -> Path:
         return self.folder / f"{self.webhook.name}.json"
+
+
+def try_webhook(webhook: Webhook) -> None:
+    """Raise ForewarnError unless a webhook's URL is valid and its server answers. No message is posted.
+
+    The server is asked for its root, without the secret. Most of Apprise's own URLs name no server to ask.
+    """
+    import requests
+
+    try:
+        service = Receiver(url := url_of(webhook.name)).service
+        address = urlsplit(url)
+        if scheme := _WEB_SCHEMES.get(address.scheme):
+            server = address.netloc.rpartition("@")[2]
+            requests.head(f"{scheme}://{server}/", timeout=10, verify=service.verify_certificate)
+    except WebhookError as error:
+        raise ForewarnError(f"{error}. Check {webhook.variable}.") from None
+    except requests.RequestException as error:  # its text holds a part of the URL
+        is_tls = isinstance(error, requests.exceptions.SSLError)
+        cause = "TLS failed, as when its certificate is not trusted" if is_tls else "the connection failed"
+        raise ForewarnError(f"{cause}. Check {webhook.variable}.") from None
 
 
 def _summed_up(events: list[Event]) -> list[Event]:

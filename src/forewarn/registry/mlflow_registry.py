@@ -17,6 +17,7 @@ from forewarn_edge.files import write_atomically
 from forewarn_edge.manifest import sha256_of
 
 __all__ = ["MissingVersion", "Registry", "RegistryUnavailable"]
+_CHECK_EXPERIMENT = "forewarn-check"
 _MODEL_DESCRIPTION = (
     "Retrained every night by Forewarn. Devices run the version with the alias `champion`. "
     "Moving that alias releases nothing: use the plant page, or `forewarn promote`."
@@ -192,6 +193,25 @@ class Registry:
         """Raise RegistryUnavailable unless the server answers. The embedded registry is always there."""
         if not self._database:
             self.client  # noqa: B018
+
+    def try_artifacts(self) -> None:
+        """Write an artifact, read it back and delete it. A server may answer although it cannot store a model."""
+        client, content = self.client, "written by forewarn check"
+        run = client.create_run(self._experiment(_CHECK_EXPERIMENT)).info
+        try:
+            client.log_text(run.run_id, content, "check.txt")
+            artifacts = artifact_repository(run.artifact_uri, self.url)
+            with TemporaryDirectory() as scratch:
+                if Path(artifacts.download_artifacts("check.txt", scratch)).read_text() != content:
+                    raise ValueError("it came back changed")
+            artifacts.delete_artifacts()
+        except Exception as error:  # each storage raises its own
+            raise RegistryUnavailable(
+                f"MLflow cannot keep an artifact at {run.artifact_uri}, so no model can be registered. Check its "
+                f"artifact store; a server's own log names the cause. ({error})"
+            ) from error
+        finally:
+            client.delete_experiment(run.experiment_id)
 
     @cached_property
     def client(self) -> Any:
