@@ -74,7 +74,8 @@ def with_value_named_after_file(raw: RawTable, file: str, url: str = "") -> RawT
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column as text, with an empty string for null."""
-    return column.cast(pa.string()).fill_null("")
+    text = column if pa.types.is_string(column.type) else column.cast(pa.string())
+    return text.fill_null("") if text.null_count else text
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[list[str], Ints]:

@@ -23,6 +23,8 @@ from forewarn_edge.zones import parse_zone
 TIME_OF_DAY = r"\s*\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?"
 _YEAR_1901 = -2_177_452_800 * SECOND
 _OFFSET = re.compile(r"(?:(?<![a-z])(?:utc|gmt)|UTC|GMT|Utc|(?=[+-]\d\d:\d\d)) ?(?:([+-])(\d\d?):?(\d\d)?)?(?![a-z])")
+_ABSOLUTE = re.compile(r"\d{10,}(\.\d+)?|.*:\d\d[.\d]* ?(Z|[+-][\d:]+)")
+"""A time that means the same in every zone."""
 _ZONE_NAME = re.compile(r"(?<=[(\[])([A-Z]{2,3}T|MES?Z|Z|[A-Z][a-z]+/[A-Z]\w+)(?=[)\]])")
 _MILLISECONDS = ("millitm", "ms", "msec", "millis", "millisecond", "milliseconds")
 """Some controllers write whole seconds, and the milliseconds in a column with one of these names."""
@@ -72,12 +74,13 @@ def take_times(
         dates = map_texts(cells, lambda date: date.removesuffix(" 00:00:00"))  # as a spreadsheet stores a day
         cells = pc.binary_join_element_wise(dates, as_text(raw.table[clock[1]]), " ")
     _refuse_other_parts(raw, clock)
-    if source.timezone is None and not matches(cells[:3], r"\d{10,}|.*:\d\d[.\d]* ?(Z|[+-][\d:]+)").any():
+    first = cells[:3].cast(pa.string()).drop_null().to_pylist()
+    if source.timezone is None and not any(map(_ABSOLUTE.fullmatch, first)):
         zone = _stated_zone(raw, clock[-1], zone)
     time_format = source.time_format
     if time_format is None:
         _refuse_elapsed_time(clock[0], cells)
-    if is_one_day := _has_no_date(cells, time_format):
+    if is_one_day := _has_no_date(first, None if pa.types.is_temporal(cells.type) else time_format):
         cells = pc.binary_join_element_wise(_date_in(path, clock[0]), as_text(cells), " ")
         time_format = time_format and f"%Y-%m-%d {time_format}"
     times = read_times(cells, raw.lines, zone, time_format, not isinstance(source, Source), context)
@@ -133,12 +136,10 @@ def _refuse_elapsed_time(name: str, cells: pa.ChunkedArray) -> None:
         )
 
 
-def _has_no_date(cells: pa.ChunkedArray, time_format: str | None) -> bool:
-    if pa.types.is_temporal(cells.type):
-        return pa.types.is_time(cells.type)
+def _has_no_date(cells: list[str], time_format: str | None) -> bool:
     if time_format:
         return not re.search("%[dejcxs]|ISO8601|mixed", time_format)
-    return bool(matches(cells[:3], TIME_OF_DAY).any())
+    return any(re.fullmatch(TIME_OF_DAY, cell) for cell in cells)
 
 
 def _date_in(path: str, clock: str) -> str:
