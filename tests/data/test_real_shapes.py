@@ -71,7 +71,7 @@ def assert_expected(plant, folder, machine="m"):
     assert problems(plant) == []
     intake(plant)
     expected = pd.read_csv(folder / "expected.csv", index_col="timestamp")
-    table = exported(plant, machine)
+    table = exported(plant, machine).drop(columns=f"label:{machine}.health", errors="ignore")  # `init` proposes it
     assert table.index.tolist() == pd.to_datetime(expected.index).tolist()
     assert sorted(table) == sorted(expected)
     np.testing.assert_allclose(table[expected.columns].astype(float), expected)
