@@ -32,7 +32,7 @@ test-services: $(READY)
 test-images: $(READY)
 	ENGINE=$(or $(ENGINE),docker) $(BIN)/pytest tests/services/test_fleet.py
 
-# A night of MACHINES small machines on the same services, in which no task may be lost. It takes about an hour.
+# A night of MACHINES small machines on the same services, in which no task may be lost.
 test-queue: $(READY)
 	MACHINES=$(or $(MACHINES),200) $(BIN)/pytest -s tests/services/long_queue.py
 
