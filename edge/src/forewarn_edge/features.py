@@ -18,6 +18,7 @@ Statistic = Literal["value", "change", "mean", "roughness", "since rise", "since
 Tensors = dict[str, Any]
 """What a graph is given, by name: `inputs`, and for blocks of steps the `places` of the rows that were asked for."""
 _CHUNK_CELLS = 2**18
+_FEW_ROWS = 256
 
 
 class RowFeatures(BaseModel):
@@ -47,6 +48,8 @@ class RowFeatures(BaseModel):
 
     def matrix(self, rows: SensorFrame, at: Ints) -> Floats:
         """The features of the rows at some positions, which must be in order."""
+        if len(at) == 1 and len(rows) <= _FEW_ROWS:
+            return self._columns(rows, at).T.astype(np.float32, copy=False)
         matrix = np.empty((len(at), len(self.names)), np.float32)
         for part, recent, places in chunks(rows, at, self.context, _CHUNK_CELLS // len(self.sensors)):
             matrix[part] = self._columns(recent, places).T
@@ -93,18 +96,19 @@ class WindowFeatures(RowFeatures):
     def _of_last_row(self, window: Floats) -> Floats:
         """The same operations for one row alone, at the end of a window without holes: a device's usual case."""
         past = window[::-1].copy()
-        changes = past[:-1] - past[1:]
-        sums, moves = [past], [np.abs(changes)]
+        now, changes = past[0], past[:-1] - past[1:]
+        pairs = [np.concatenate([past[:-1], np.abs(changes)], axis=1)]
         columns = []
         for statistic, width in self.terms:
             if statistic == "value":
-                columns.append(past[0])
+                columns.append(now)
             elif statistic == "change":
-                columns.append(past[0] - past[width])
+                columns.append(changes[0] if width == 1 else now - past[width])
             elif statistic in ("mean", "roughness"):
-                columns.append(_first_sum(sums if statistic == "mean" else moves, width) / width)
+                sums = _first_sum(pairs, width)
+                columns.append((sums[: len(now)] if statistic == "mean" else sums[len(now) :]) / width)
             else:
-                flags = np.empty((width + 1, past.shape[1]), bool)
+                flags = np.empty((width + 1, len(now)), bool)
                 flags[width] = True
                 (np.greater if statistic == "since rise" else np.less)(changes[:width], 0, flags[:width])
                 columns.append(flags.argmax(0))

@@ -87,9 +87,7 @@ class ForecastBundle:
         metadata = self.metadata
         start, stop, _ = part.indices(len(rows))
         first = rows.position(rows.steps[start] - self.context) if start < stop else start
-        rows, start = rows[first:stop], start - first
-        if rows.stale_after != metadata.input_schema.stale_after:
-            rows = replace(rows, stale_after=metadata.input_schema.stale_after)
+        rows, start = self._as_trained(rows[first:stop]), start - first
         earliest = start if after_clear else max(0, start - warning_policy.hold_steps(metadata.horizon))
         at = running(rows, metadata.running_when)[earliest:].nonzero()[0] + earliest
         table = np.full((2 + len(metadata.leads), len(rows)), np.nan, np.float32)
@@ -101,6 +99,18 @@ class ForecastBundle:
                 ahead[scored] = outputs["ahead"]
         warning = warning_policy.warn(rows, probability, metadata.threshold, metadata.horizon)
         return Scores(probability[start:], uncertainty[start:], warning[start:], ahead[start:])
+
+    def score_last(self, rows: SensorFrame) -> tuple[Any, Any]:
+        """The probability and uncertainty of the last row alone, as 32-bit numbers, or NaN if it is not running."""
+        rows = self._as_trained(rows[rows.position(rows.steps[-1] - self.context) :])
+        if not running(rows, self.metadata.running_when)[-1]:
+            return np.nan, np.nan
+        outputs = self.outputs(self.metadata.inputs.tensors(rows, np.array([len(rows) - 1])))
+        return outputs["probability"][0], outputs["uncertainty"][0]
+
+    def _as_trained(self, rows: SensorFrame) -> SensorFrame:
+        stale_after = self.metadata.input_schema.stale_after
+        return rows if rows.stale_after == stale_after else replace(rows, stale_after=stale_after)
 
     @property
     def columns(self) -> list[str]:

@@ -108,6 +108,12 @@ class StreamBuffer:
         """Whether no reading has come for longer than `stale_after`."""
         return self._clock.waited > self._silence
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the fresh rows have a reading of every sensor that was ever heard or asked for."""
+        rows = self._rows
+        return not np.count_nonzero(np.isnan(rows.values[:, rows.length - self.fresh : rows.length]))
+
     def rows(self, names: Collection[str]) -> SensorFrame:
         """The last rows. A sensor that was never heard of is missing throughout."""
         rows = self._rows
