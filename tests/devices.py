@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 from threading import Thread
 from urllib.error import HTTPError
@@ -205,6 +206,10 @@ class Controller:
     def write(self, records):
         """A value of None is written with a bad status."""
         self._await(self._write(records))
+
+    def stall(self, seconds):
+        """Answer nothing for a while, as a busy server does."""
+        self._loop.call_soon_threadsafe(time.sleep, seconds)
 
     def stop(self):
         if self._server:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-LOSSES = ("missing", "overflows", "late", "absurd", "malformed", "dropped", "unrecorded")
+LOSSES = ("missing", "overflows", "interruptions", "late", "absurd", "malformed", "dropped", "unrecorded")
 """The counts that mean a loss."""
 
 

@@ -21,6 +21,7 @@ _LOSSES = {
         "The broker or server dropped messages {}",
         "Have the broker keep more for a device that is away: in Mosquitto, raise `max_queued_messages`.",
     ),
+    "interruptions": ("time", "Its OPC UA connection broke {}", "Check the server, and the network to it."),
     "late": ("reading", "{} came too late", "Set that publisher's clock, or raise the device's `allowance`."),
     "absurd": ("reading", "{} had a time far ahead", "Set the clock of the publisher that is ahead."),
     "malformed": ("message", "{} could not be read", "Compare the messages with the machine's `live` block."),

@@ -62,7 +62,9 @@ def test_a_day_through_an_opc_ua_server(plant, controller, agent):
     controller.start(dict.fromkeys(SENSORS, -1))
     plant = reconfigured(plant, {"opcua": controller.url, "nodes": controller.nodes})
     agent.enrol(plant, "c1", None, allowance=30).start().wait_for_readings(len(SENSORS))
-    controller.write(DAY)
+    controller.write(DAY[:700])
+    controller.stall(2.5)
+    controller.write(DAY[700:])
     changes = (pd.DataFrame(DAY)[SENSORS].diff() != 0).sum().sum()
     agent.wait_for_readings(len(SENSORS) + changes)
     assert_warns_as_the_plant_does(plant, agent)
@@ -88,6 +90,7 @@ def test_a_bad_status_is_no_reading_and_a_server_may_restart(plant, controller, 
     received = agent.status()["counts"]["received"]
     controller.start(values)
     agent.wait_for_readings(received + len(SENSORS))
+    assert agent.status()["lost"]["interruptions"] == 1
     controller.write(rows(20, 5))
     wait_for(lambda: agent.status()["states"]["c1.leak"] != "cannot_judge")
 

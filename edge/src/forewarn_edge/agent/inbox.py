@@ -38,6 +38,7 @@ class Connected(NamedTuple):
     """A machine's OPC UA server, or with None the broker, has been reached. Before that, nothing could be heard."""
 
     machine: str | None
+    has_missed_changes: bool = False
 
 
 Item = Message | Changes | Overflow | Connected

@@ -77,9 +77,7 @@ class Intake:
             elif isinstance(item, Changes):
                 self._read_changes(item)
             elif isinstance(item, Connected):
-                for machine, decoder in self.decoders.items():
-                    if machine == item.machine or (item.machine is None and decoder.topics):
-                        self._engine.buffers[machine].note_outage()
+                self._note_connection(item)
             else:
                 self._engine.counts["overflows"] += 1
         self._report_unheard()
@@ -130,6 +128,13 @@ class Intake:
             for record in records:
                 self._offer(changes.machine, record, is_initial)
         self._engine.buffers[changes.machine].confirm(changes.server_time)
+
+    def _note_connection(self, connected: Connected) -> None:
+        if connected.has_missed_changes:
+            self._engine.counts["interruptions"] += 1
+        for machine, decoder in self.decoders.items():
+            if machine == connected.machine or (connected.machine is None and decoder.topics):
+                self._engine.buffers[machine].note_outage()
 
     def _offer(self, machine: str, record: dict[str, Any], is_initial: bool) -> None:
         if (reading := self._engine.offer(machine, record, is_initial)) and self._listener:

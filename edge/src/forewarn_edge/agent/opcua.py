@@ -26,6 +26,8 @@ from forewarn_edge.metadata import InputSchema
 
 PASSWORD = "FOREWARN_OPCUA_PASSWORD"
 APPLICATION = "urn:forewarn:edge"
+_TIMEOUT = 10
+"""Seconds that a server may take to answer. By default, asyncua gives up on one that is busy for a second."""
 _PUBLISH_MS = 100
 _QUEUE = 10_000
 """The changes of one node that the server is asked to keep between two deliveries. It may grant fewer."""
@@ -49,7 +51,7 @@ class OpcUaSource(Worker):
         self.live, self.schema, self.is_connected = live, schema, False
         self._machine, self._folder, self._inbox = machine, home / "opcua", inbox
         self._notified: list[tuple[Node, ua.DataValue]] = []
-        self._has_ended = False
+        self._has_ended = self._was_connected = False
 
     def work(self) -> None:
         try:
@@ -77,14 +79,15 @@ class OpcUaSource(Worker):
         self._has_ended = True
 
     async def _listen(self) -> None:
-        client = Client(self.live.opcua or "", timeout=10)
+        client = Client(self.live.opcua or "", timeout=_TIMEOUT, watchdog_intervall=_TIMEOUT)
         client.application_uri, client.description, client.session_timeout = APPLICATION, "Forewarn", 60_000
         if self.live.security:
             await self._secure(client)
         self._notified, self._has_ended = [], False
         async with client:
             sensors, unheard = await self._subscribe(client)
-            self._inbox.put(Connected(self._machine))
+            self._inbox.put(Connected(self._machine, has_missed_changes=self._was_connected))
+            self._was_connected = True
             self.is_connected, checked, server_time = True, 0.0, 0
             while not (self._stopping.is_set() or self._has_ended):
                 is_checked = time.monotonic() - checked > 1
