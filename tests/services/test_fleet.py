@@ -165,7 +165,7 @@ def test_the_champion_is_on_the_mlflow_server_and_the_plant_page_and_can_be_repr
     assert f"Version {model['champion']} is the champion." in airflow(f"forewarn/models/{MODEL}").text
     assert "The metrics match." in stack["worker"].run("forewarn", "reproduce", MODEL)
     again = json.loads(stack["worker"].run("forewarn", "run", "--json"))
-    assert (again["models"][MODEL]["decision"], again["mail"]) == ("unchanged", [])
+    assert (again["models"][MODEL]["decision"], again["mail"]) == ("unchanged", []), again["open"]
 
 
 def test_the_edge_agent_is_enrolled_warns_and_reports_back(stack, night, monkeypatch):
