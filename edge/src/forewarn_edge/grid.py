@@ -105,8 +105,14 @@ class SensorFrame:
         values = self.sensors[name]
         if not np.count_nonzero(missing := np.isnan(values)):
             return values
-        known = ~missing
-        return np.where(self.steps_since(known) <= self.stale_after, values[latest(known)], np.nan)
+        # Only the start of each run of missing readings is filled, so a long outage costs next to nothing.
+        starts, stops = np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2).T
+        starts, stops = starts[starts > 0], stops[starts > 0]
+        stale = self.steps.searchsorted(self.steps[starts - 1] + self.stale_after, "right")
+        lengths, filled = np.minimum(stops, stale) - starts, values.copy()
+        places = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+        filled[places] = np.repeat(values[starts - 1], lengths)
+        return filled
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """The `held` values of some sensors, as rows by sensors."""
