@@ -12,15 +12,15 @@ from forewarn.models.forecasting.protocol import Candidate
 
 class _BuiltIn(NamedTuple):
     module: str
-    late_import: str = "torch._dynamo"
-    """A slow import that it makes only when it trains. torch's optimisers make the default one."""
+    late_imports: tuple[str, ...] = ()
+    """Slow imports that it makes only when it trains."""
     is_recurrent: bool = False
 
 
 TREES = "trees"
 _BUILT_IN = {
     "aldnet": _BuiltIn("aldnet_candidate"),
-    TREES: _BuiltIn("trees", "onnxmltools.convert.xgboost"),
+    TREES: _BuiltIn("trees", ("onnxmltools.convert.xgboost",)),
     "aldnet_windows": _BuiltIn("aldnet_candidate"),
     "lstm": _BuiltIn("lstm", is_recurrent=True),
     "lstm_paper": _BuiltIn("lstm", is_recurrent=True),
@@ -42,7 +42,7 @@ def learners(candidates: Collection[str | CustomCandidate]) -> dict[str, Candida
 def modules_of(candidates: Collection[str | CustomCandidate]) -> list[str]:
     """The modules that the built-in ones among some candidates import."""
     chosen = [built_in for name, built_in in _BUILT_IN.items() if name in candidates]
-    return [module for each in chosen for module in (f"{__package__}.{each.module}", each.late_import)]
+    return [module for each in chosen for module in (f"{__package__}.{each.module}", *each.late_imports)]
 
 
 def longest_window(candidates: Collection[str | CustomCandidate], horizon: int) -> int:
