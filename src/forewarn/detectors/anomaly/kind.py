@@ -33,7 +33,8 @@ class AnomalyDetection(DetectorKind[ModelSpec[Anomaly]]):
     def trainer(self, faulty: Collection[str] = ()) -> "AnomalyTrainer":
         from forewarn.detectors.anomaly.trainer import AnomalyTrainer  # slow to import
 
-        return AnomalyTrainer(self.model, load_training_period(self.snapshot, self.model), faulty)
+        healthy = [period.bounds(self.model.zone) for period in self.model.detector.healthy]
+        return AnomalyTrainer(self.model, load_training_period(self.snapshot, self.model, periods=healthy), faulty)
 
     def labels(self, data: MachineData) -> pa.Array:
         """1 in a logged failure. Of any other row, nothing is known."""
