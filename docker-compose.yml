@@ -193,6 +193,14 @@ services:
     depends_on: *after-setup
     healthcheck: {<<: *check, test: airflow jobs check --job-type DagProcessorJob}
 
+  # The night defers no task, but without this Airflow's home page shows a part as down.
+  triggerer:
+    <<: *forewarn
+    environment: *airflow
+    command: airflow triggerer --skip-serve-logs
+    depends_on: *after-setup
+    healthcheck: {<<: *check, test: airflow jobs check --job-type TriggererJob}
+
   # Every step but training. `docker compose exec worker forewarn ...` runs any command on the plant.
   worker:
     <<: *forewarn
@@ -257,6 +265,7 @@ configs:
     content: |
       listener 1883 0.0.0.0
       password_file /tmp/passwords
+      max_queued_messages 100000
       persistence true
       persistence_location /mosquitto/data/
   mlflow:
