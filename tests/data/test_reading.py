@@ -245,6 +245,12 @@ def test_bad_cells_become_missing_and_are_counted_with_their_line():
     assert [(issue.count, issue.line) for issue in readings.errors + readings.warnings] == [(1, 5), (2, 4)]
 
 
+@pytest.mark.parametrize("sentinel", ["2147483647", "-2147483648", "4294967295"])
+def test_the_end_of_a_32_bit_range_is_no_reading(sentinel):
+    text = f"timestamp,flow\n2026-03-14 13:00,1\n2026-03-14 13:01,{sentinel}\n2026-03-14 13:02,3\n"
+    np.testing.assert_array_equal(read(text).sensors["flow"].values, [1, np.nan, 3])
+
+
 def test_a_wild_timestamp_and_a_half_written_row_cost_only_themselves():
     rows = [f"2026-03-14 13:{minute:02},1,2\n" for minute in range(30)]
     readings = read(HEADER + "".join(rows) + "2099-01-01 00:00,1,2\n2026-03-14 13:30,1")

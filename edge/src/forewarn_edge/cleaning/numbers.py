@@ -14,7 +14,8 @@ WORDS = {
 """The words of switches, and those for a state that is on or off."""
 LARGEST = 1e30
 """Anything beyond this is a logger's way of saying that it has no reading."""
-SENTINELS = (888.8, 999.9, 999, 9999, 9999.9, 99999, 999999, 3276.7, 3276.8, 32767, 32768, 6553.5, 65535)
+_INTEGER_ENDS = (3276.7, 3276.8, 32767, 32768, 6553.5, 65535, 2**31 - 1, 2**31, 2**32 - 1)
+SENTINELS = (888.8, 999.9, 999, 9999, 9999.9, 99999, 999999, *_INTEGER_ENDS)
 """What loggers write, with either sign, for a probe that is open or absent."""
 
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")
