@@ -210,7 +210,7 @@ def test_verdicts_that_a_spreadsheet_has_saved_are_shown_and_kept(plant):
     feedback.mark(plant, MODEL, first.start, "real", "ada")
     path = plant.root / "feedback/c1.csv"
     header, row = path.read_text().replace(",", ";").splitlines()
-    path.write_bytes(f"{header};note\r\n{row};Ventil geprüft, 2x\r\n".encode("cp1252"))
+    path.write_bytes(f"{header.title()};note\r\n{row};Ventil geprüft, 2x\r\n".encode("cp1252"))
     feedback.mark(plant, MODEL, second.start, "false", "bob")
     assert [verdict for _, verdict in feedback.recent_warnings(plant, MODEL)[:2]] == ["real", "false"]
     assert "Ventil geprüft, 2x" in path.read_text("cp1252")

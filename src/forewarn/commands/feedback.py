@@ -53,7 +53,10 @@ def mark(plant: Plant, model: str, start: int, verdict: FeedbackLabel, actor: st
 def _reader(path: Path) -> "csv.DictReader[str]":
     """The file's rows. A spreadsheet may have saved it, with its own separator and more columns."""
     text = path.read_text("utf-8-sig", "surrogateescape") if path.exists() else ""
-    return csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
+    reader = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
+    own = {name: name.strip().casefold() for name in reader.fieldnames or []}
+    reader.fieldnames = [plain if plain in _COLUMNS else name for name, plain in own.items()] or None
+    return reader
 
 
 def _key(row: Mapping[str, str]) -> tuple[str | None, str | None]:
