@@ -12,7 +12,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from typer.testing import CliRunner
 
-from forewarn.airflow.task_log import log_lines
+from forewarn.airflow.task_log import log_lines, work_done
 from forewarn.cli import app
 from forewarn.commands import promotion
 from forewarn.commands.page_contexts import plant_page_context
@@ -121,7 +121,7 @@ def next_night(folder, server):
         status[1],
         server.messages[-1],
         page,
-        "\n".join(log_lines(result)),
+        "\n".join([*work_done(result), *log_lines(result)]),
     )
 
 
