@@ -6,6 +6,7 @@ emptied into memory first, and a backlog of messages is unpacked and acknowledge
 """
 
 import ssl
+from collections import deque
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,7 @@ from paho.mqtt.enums import MQTTProtocolVersion
 MOST_BYTES = 128 * 2**20
 """With this much in memory, the broker must hold the rest."""
 BATCH = 500
-_CHUNK = 2**18
+_CHUNK = 2**20
 _PUBLISH, _AT_LEAST_ONCE, _RETAINED = 0x30, 0x02, 0x01
 _PUBLISH_MASK = 0xF4
 """The bits of a first byte that tell a message with QoS 0 or 1."""
@@ -33,13 +34,15 @@ class ReadAheadSocket:
         self._begun = 0
         """The bytes that are left of the packet that Paho is reading."""
         self._end: OSError | None = None
+        self._chunks, self._queued = deque[bytes](), 0
+        """What follows `_data`, and its size. Copying one growing buffer would let the socket fill."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
 
     def pending(self) -> bool:
         """Whether `recv` has something to say. Paho asks before it waits for the socket."""
-        return bool(self._begun or self._packet_at(0) or self._end)
+        return bool(self._begun or self._packet_at(0) or self._chunks or self._end)
 
     def recv(self, size: int) -> bytes:
         """Up to `size` bytes. The end of the connection is raised only after all that came before it."""
@@ -92,14 +95,18 @@ class ReadAheadSocket:
 
     def _fill(self) -> None:
         try:
-            while self._end is None and (len(self._data) < MOST_BYTES or not self.pending()):
+            while self._end is None and self._queued < MOST_BYTES:
                 if not (chunk := self._socket.recv(_CHUNK)):
                     raise ConnectionResetError
-                self._data += chunk
+                self._chunks.append(chunk)
+                self._queued += len(chunk)
         except _NOT_READY:
             pass
         except OSError as error:
             self._end = error
+        while self._chunks and (len(self._data) < _CHUNK or not self._packet_at(0)):
+            self._queued -= len(self._chunks[0])
+            self._data += self._chunks.popleft()
 
     def _acknowledge(self) -> None:
         with suppress(*_NOT_READY):

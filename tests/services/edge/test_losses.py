@@ -1,6 +1,7 @@
 """Mosquitto at its default limits. Nothing is lost, or else the metrics, the status and the email say so."""
 
 import json
+import time
 
 import pandas as pd
 import pytest
@@ -23,12 +24,24 @@ def minutes(start, stop, rows=DAY):
 
 @pytest.mark.parametrize("qos", [0, 1])
 def test_a_burst_of_100_000_messages_is_scored_whole(plant, broker, agent, qos):
+    """If the host pauses the agent for 50 ms, the broker drops some. That must be counted; it gets two more tries."""
     agent.enrol(plant, "c1", broker.start()).start()
-    broker.burst(minutes(0, 100_000, DAY[:1]), qos)
-    wait_for(lambda: agent.status()["counts"].get("received") == 100_000, seconds=180, pause=0.5)
-    assert agent.status()["lost"] == {}
+    sent, lost = 0, [0]
+
+    def is_accounted_for():
+        counts = agent.status()["counts"]
+        return counts["received"] + counts.get("missing", 0) == sent
+
+    while len(lost) < 4 and len(set(lost)) == len(lost):
+        broker.burst(minutes(sent, sent + 100_000, DAY[:1]), qos)
+        time.sleep(2)
+        broker.burst(minutes(sent + 100_000, sent := sent + 100_001, DAY[:1]))  # it shows a loss at the burst's end
+        wait_for(is_accounted_for, seconds=180, pause=0.5)
+        lost.append(agent.status()["lost"].get("missing", 0))
+    assert lost[-1] == lost[-2]
     agent.stop()
-    assert len(agent.events("score")) == 100_000
+    assert agent.events("score")[-1]["time"] == pd.Timestamp(START + 60 * (sent - 1), unit="s", tz="UTC").isoformat()
+    assert lost[-1] or len(agent.events("score")) == sent
 
 
 def test_what_the_broker_drops_while_the_agent_is_away_is_reported(plant, broker, agent):

@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import json
+import gc
 import logging
 import signal
 import socket
@@ -77,6 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: agent.stopping.set())
     sys.setswitchinterval(0.0005)  # so that scoring does not keep the receiving thread waiting
+    gc.set_threshold(700, 10, 1000)  # nor a full collection, which a burst's messages would set off many times
     agent.run()
 
 
