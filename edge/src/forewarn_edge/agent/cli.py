@@ -1,9 +1,9 @@
 """The `forewarn-edge` command."""
 
 import argparse
+import gc
 import gzip
 import json
-import gc
 import logging
 import signal
 import socket
