@@ -7,6 +7,7 @@ stream give the same bits, and a tree cannot branch differently at the machine.
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ Statistic = Literal["value", "change", "mean", "roughness", "since rise", "since
 Tensors = dict[str, Any]
 """What a graph is given, by name: `inputs`, and for blocks of steps the `places` of the rows that were asked for."""
 _CHUNK_CELLS = 2**18
-_FEW_ROWS = 256
+_FEW_ROWS, _LINES_AT_ONCE = 256, 24
 
 
 class RowFeatures(BaseModel):
@@ -52,8 +53,15 @@ class RowFeatures(BaseModel):
             return self._columns(rows, at).T.astype(np.float32, copy=False)
         matrix = np.empty((len(at), len(self.names)), np.float32)
         for part, recent, places in chunks(rows, at, self.context, _CHUNK_CELLS // len(self.sensors)):
-            matrix[part] = self._columns(recent, places).T
+            _transpose(self._columns(recent, places), out=matrix[part])
         return matrix
+
+    def columns(self, rows: SensorFrame, at: Ints) -> Floats:
+        """The same as `matrix`, with a line for each feature."""
+        columns = np.empty((len(self.names), len(at)), np.float32)
+        for part, recent, places in chunks(rows, at, self.context, _CHUNK_CELLS // len(self.sensors)):
+            columns[:, part] = self._columns(recent, places)
+        return columns
 
     def _columns(self, rows: SensorFrame, at: Ints) -> Floats:
         return rows.matrix(self.sensors).T.take(at, axis=1)
@@ -151,12 +159,21 @@ class SequenceFeatures(BaseModel):
         """The ranked features of rows, in any shape. Position -1, like a missing value, gives zeros."""
         needed = np.zeros(len(rows) + 1, bool)
         needed[at] = True
-        ranks = np.zeros((len(self.quantiles), needed[:-1].sum() + 1), np.float32)
-        columns = self.features.matrix(rows, np.flatnonzero(needed[:-1])).T
-        for rank, column, (knots, levels) in zip(ranks[:, :-1], columns, self._quantile_knots, strict=True):
-            rank[:] = np.interp(column, knots, levels)
-        ranks[:, :-1][np.isnan(columns)] = 0
-        return np.ascontiguousarray(ranks.T)[np.cumsum(needed)[at] - 1]
+        ranks = np.zeros((needed[:-1].sum() + 1, len(self.quantiles)), np.float32)
+        _transpose(self._ranked(self.features.columns(rows, np.flatnonzero(needed[:-1]))), out=ranks[:-1])
+        return ranks.take(np.cumsum(needed)[at] - 1, axis=0)
+
+    def _ranked(self, columns: Floats) -> Floats:
+        """Most readings repeat the one before, so each run of equal values is ranked once."""
+        is_new = np.ones(columns.shape, bool)
+        np.not_equal(columns[:, 1:], columns[:, :-1], out=is_new[:, 1:])
+        starts = np.flatnonzero(is_new)
+        values, borders = columns.take(starts), starts.searchsorted(np.arange(len(columns) + 1) * columns.shape[1])
+        is_missing = np.isnan(values)
+        for (first, stop), (knots, levels) in zip(pairwise(borders.tolist()), self._quantile_knots, strict=True):
+            values[first:stop] = np.interp(values[first:stop], knots, levels)
+        values[is_missing] = 0
+        return values.repeat(np.diff(starts, append=columns.size)).reshape(columns.shape)
 
     @cached_property
     def _quantile_knots(self) -> list[tuple[Floats, Floats]]:
@@ -221,6 +238,12 @@ def lay_out(rows: SensorFrame, padding: int, align: int = 1) -> tuple[Ints, Ints
     return np.where(after_last, -1, source), places
 
 
+def _transpose(lines: Floats, out: Floats) -> None:
+    """A few lines at a time, so that they stay in the processor's cache."""
+    for first in range(0, len(lines), _LINES_AT_ONCE):
+        out[:, first : first + _LINES_AT_ONCE] = lines[first : first + _LINES_AT_ONCE].T
+
+
 def _pick(values: Floats, places: Ints) -> Floats:
     """Columns by place; -1 is NaN."""
     if places[0] >= 0 and places[-1] - places[0] == len(places) - 1 and (places[1:] > places[:-1]).all():
@@ -231,8 +254,11 @@ def _pick(values: Floats, places: Ints) -> Floats:
 
 
 def _steps_since(flags: Mask, most: int) -> Floats:
-    places = np.arange(flags.shape[1], dtype=np.float32)
-    return np.minimum(places - np.maximum.accumulate(np.where(flags, places, -most), axis=1), most)
+    """Each pass looks twice as far back. On small whole numbers, that is much faster than a running maximum."""
+    steps = np.multiply(~flags, most, dtype=np.min_scalar_type(2 * most))
+    for back in (2**power for power in range((most - 1).bit_length())):
+        np.minimum(steps[:, back:], steps[:, :-back] + back, out=steps[:, back:])
+    return steps.astype(np.float32)
 
 
 def _first_sum(levels: list[Floats], width: int) -> Floats:

@@ -39,9 +39,10 @@ def far_from_events(labelled: LabelledData) -> Mask:
 
 def false_warning_starts(steps: Ints, horizon: int) -> Ints:
     """Of the steps spent in false warning, those that count as one. A long one counts again every two horizons."""
-    begins = np.diff(steps, prepend=-FAR_FUTURE) > 1
-    began = np.maximum.accumulate(np.where(begins, steps, -FAR_FUTURE))
-    return steps[(steps - began) % (FALSE_AFTER * horizon) == 0]
+    firsts, period = np.flatnonzero(np.diff(steps, prepend=-FAR_FUTURE) > 1), FALSE_AFTER * horizon
+    counts = -(-np.diff(firsts, append=len(steps)) // period)
+    earlier = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return np.repeat(steps[firsts], counts) + earlier * period
 
 
 def caught_by_chance(labelled: LabelledData, warning: Mask) -> float:

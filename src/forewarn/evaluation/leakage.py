@@ -6,7 +6,7 @@ import numpy as np
 
 from forewarn.evaluation.ranking import average_precision
 from forewarn.labels.dataset import LabelledData
-from forewarn_edge.grid import FAR_FUTURE, Floats
+from forewarn_edge.grid import FAR_FUTURE, Floats, Ints
 
 LEAKAGE_AP = 0.999
 """No real sensor ranks rows this well on its own."""
@@ -17,23 +17,21 @@ _SAMPLE = 5000
 
 def sensor_revealing_label(labelled: LabelledData, sensors: Iterable[str]) -> str | None:
     """The first sensor that gives the answer away, if any does."""
+    outside = np.flatnonzero(labelled.outside_event)
+    # Leaving out negative rows can only raise the score, so a sample rules most sensors out quickly.
+    sample = np.union1d(outside[:: 1 + len(outside) // _SAMPLE], outside[labelled.y[outside] == 1])
     for name in sensors:
         values = labelled.rows.held(name)
-        if _ranks_perfectly(labelled, values) or _is_timed_flag(labelled, values):
+        if _ranks_perfectly(labelled, values, sample, outside) or _is_timed_flag(labelled, values):
             return name
     return None
 
 
-def _ranks_perfectly(labelled: LabelledData, values: Floats) -> bool:
-    y, values = labelled.y[labelled.outside_event] == 1, values[labelled.outside_event]
-    # Leaving out negative rows can only raise the score, so a sample rules most sensors out quickly.
-    sample = y.copy()
-    sample[:: 1 + len(y) // _SAMPLE] = True
-    for sign in (1, -1):
-        scores = np.nan_to_num(sign * values, nan=-np.inf)
-        if all(average_precision(y[rows], scores[rows]) >= LEAKAGE_AP for rows in (sample, slice(None))):
-            return True
-    return False
+def _ranks_perfectly(labelled: LabelledData, values: Floats, *subsets: Ints) -> bool:
+    def score(sign: int, rows: Ints) -> float:
+        return average_precision(labelled.y[rows] == 1, np.nan_to_num(sign * values[rows], nan=-np.inf))
+
+    return any(all(score(sign, rows) >= LEAKAGE_AP for rows in subsets) for sign in (1, -1))
 
 
 def _is_timed_flag(labelled: LabelledData, values: Floats) -> bool:

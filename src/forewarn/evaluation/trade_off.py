@@ -13,6 +13,7 @@ from forewarn_edge.forecasting.warning_policy import hold_steps
 from forewarn_edge.grid import Floats, Ints, Mask
 
 THRESHOLDS = 160
+_CHANCE_ROWS = 400_000
 _MARGIN = 1e-9
 """Keeps a probability away from 0 and 1, where its logit is infinite."""
 
@@ -35,10 +36,13 @@ def trade_off(
     far, negative = far_from_events(labelled), outside & (labelled.y == 0)
     false_warnings, warned, levels = [], steps[far], level[far]
     for limit in limits:
-        warned, levels = warned[levels >= limit], levels[levels >= limit]
+        reaches = levels >= limit
+        warned, levels = warned[reaches], levels[reaches]
         false_warnings.append(weights(false_warning_starts(warned, labelled.horizon)).sum())
     peaks = _peak_before(labelled, level, labelled.running, labelled.events)
-    random_peaks = _peak_before(labelled, level, outside, steps[outside] + 1)
+    # A warning catches the onsets of a whole horizon, so on long periods it is enough to try every few rows.
+    tried = np.flatnonzero(outside)[:: min(1 + len(steps) // _CHANCE_ROWS, max(1, labelled.horizon // 2))]
+    random_peaks = _peak_before(labelled, level, outside, steps[tried] + 1)
     return TradeOff(
         events=event_weights.sum(),
         running_days=row_weights[labelled.scored_mask].sum() * labelled.rows.every / DAY,
@@ -47,7 +51,7 @@ def trade_off(
         caught=_weight_from(limits, peaks, event_weights).round(3).tolist(),
         false_warnings=np.round(false_warnings, 3).tolist(),
         time_share=_share_from(limits, level[negative], row_weights[negative]),
-        chance=_share_from(limits, random_peaks, row_weights[outside]),
+        chance=_share_from(limits, random_peaks, row_weights[tried]),
     )
 
 

@@ -48,8 +48,6 @@ class Optimiser:
         for parameter in self._parameters:
             parameter.grad = None
         loss.backward()
-        if clip is not None:
-            torch.nn.utils.clip_grad_norm_(self._parameters, clip, foreach=True)
         used = [
             (parameter, parameter.grad, *state)
             for parameter, *state in zip(self._parameters, self._means, self._squares, self._counts, strict=True)
@@ -58,6 +56,8 @@ class Optimiser:
         parameters, gradients, means, squares, counts = map(list, zip(*used, strict=True))
         with torch.no_grad():
             rates: dict[str, Any] = {"lr": self._current_rate(), "weight_decay": self._decay}
+            if clip is not None:  # as `clip_grad_norm_`, in fewer calls, each of which waits for Python's lock
+                rates["grad_scale"] = (torch.stack(torch._foreach_norm(gradients)).norm() / clip).clamp(min=1)
             adamw(parameters, gradients, means, squares, [], counts, **rates, **_SETTINGS)
         self._taken += 1
 

@@ -15,7 +15,9 @@ from forewarn_edge.metadata import BundleMetadata, SelfTestVectors
 from forewarn_edge.running import running
 from forewarn_edge.runtime import Runtime
 
-_ROWS_AT_ONCE = 6400
+_ROWS_AT_ONCE, _STEPS_AT_ONCE = 6400, 1600
+_BLEND_ROWS_AT_ONCE = 2000
+"""A blend's rows go through its graph in one run, and ONNX Runtime keeps the memory that this takes."""
 
 
 class ForecastMetadata(BundleMetadata):
@@ -92,7 +94,8 @@ class ForecastBundle:
         at = running(rows, metadata.running_when)[earliest:].nonzero()[0] + earliest
         table = np.full((2 + len(metadata.leads), len(rows)), np.nan, np.float32)
         probability, uncertainty, ahead = table[0], table[1], table[2:].T
-        for run, recent, places in chunks(rows, at, metadata.inputs.context, _ROWS_AT_ONCE):
+        size = _BLEND_ROWS_AT_ONCE if metadata.inputs.kind == "blend" else _ROWS_AT_ONCE
+        for run, recent, places in chunks(rows, at, metadata.inputs.context, size):
             outputs, scored = self.outputs(metadata.inputs.tensors(recent, places)), at[run]
             probability[scored], uncertainty[scored] = outputs["probability"], outputs["uncertainty"]
             if metadata.leads:
@@ -138,5 +141,7 @@ class ForecastBundle:
     def outputs(self, tensors: Tensors) -> dict[str, Floats]:
         """The graph's outputs by name, with one entry for each row that the tensors were made for."""
         if "places" in tensors:
-            return {name: values[tensors["places"]] for name, values in self._run(tensors["inputs"], batch=8).items()}
+            blocks = tensors["inputs"]
+            outputs = self._run(blocks, batch=max(1, _STEPS_AT_ONCE // blocks.shape[1]))
+            return {name: values[tensors["places"]] for name, values in outputs.items()}
         return self._run(tensors["inputs"]) if "inputs" in tensors else self._run.run(tensors)

@@ -27,6 +27,7 @@ from forewarn.evaluation.trade_off import trade_off
 from forewarn.export.bundle import input_schema_of, training_ranges_of
 from forewarn.features.selection import Selection, select_sensors, silent_sensors
 from forewarn.features.windows import window_features
+from forewarn.gc_tuning import release_freed_memory
 from forewarn.labels.dataset import LabelledData
 from forewarn.models.forecasting import one_sensor
 from forewarn.models.forecasting.candidates import TREES, has_recurrent, learners, longest_window
@@ -133,7 +134,7 @@ class ForecastTrainer(Trainer[ForecastResult]):
             try_custom(candidate, len(window_features(sensors, self.model.horizon).names), classes=2)
 
     def doubt_about_data(self) -> str | None:
-        if sensor := sensor_revealing_label(self.labelled, self.selection.kept):
+        if sensor := self._revealing_sensor:
             return (
                 f"`{sensor}` alone gives the answer away, so it was probably written after the fact. "
                 "Add it to `ignore`. If it really is known beforehand, run `forewarn promote` with `--reason`."
@@ -199,13 +200,17 @@ class ForecastTrainer(Trainer[ForecastResult]):
 
         def train(names: Iterable[str]) -> None:
             for name in names:
+                release_freed_memory()
                 try:
                     results[name] = exporter.result_of(name, learn[name](training))
                 except CandidateError as error:
                     self.failures.append(str(error))
 
-        # An LSTM keeps every core busy by itself, and needs the memory.
-        if TREES in learn and len(learn) > 1 and not has_recurrent(learn):
+        if recurrent := [name for name in learn if has_recurrent([name])]:
+            train(name for name in learn if name not in recurrent)
+            # An LSTM needs the memory that another learner would take, so only light work runs beside it.
+            side_by_side(lambda: train(recurrent), lambda: (self.threshold_baseline, self._revealing_sensor))
+        elif TREES in learn and len(learn) > 1:
             side_by_side(lambda: train(name for name in learn if name != TREES), lambda: train([TREES]))
         else:
             train(learn)
@@ -244,6 +249,10 @@ class ForecastTrainer(Trainer[ForecastResult]):
         gate_result.metrics[PERSISTENCE] = persistence_baseline(labelled)
         gate_result.metrics[self._baseline_name] = forecast_metrics(labelled, simple.probability, simple.warning)
         return gate_result
+
+    @cached_property
+    def _revealing_sensor(self) -> str | None:
+        return sensor_revealing_label(self.labelled, self.selection.kept)
 
     @property
     def _baseline_name(self) -> str:

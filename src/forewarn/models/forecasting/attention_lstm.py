@@ -45,7 +45,7 @@ class AttentionLSTM(nn.Module):
 
     def forward(self, blocks: Tensor) -> Tensor:
         """From (blocks, 2 * window - 1, features) to logits of shape (blocks, window, outputs)."""
-        window = self.config.window
+        window, width = self.config.window, self.config.width
         states = self.lstm(blocks)[0]
         query, key, value = (
             projected.unflatten(2, (self.config.heads, -1)).transpose(1, 2)
@@ -53,9 +53,13 @@ class AttentionLSTM(nn.Module):
         )
         attended = functional.scaled_dot_product_attention(query, key, value, self.band)
         x = self.dense(attended.transpose(1, 2).flatten(2))
-        if self.config.shortcut:
-            x = torch.cat([x, states[:, -window:], blocks[:, -window:]], dim=2)
-        x, keep = self.hidden(x).relu(), 1 - self.config.dropout
+        if self.config.shortcut:  # in two parts, so that no gradient is computed for the inputs
+            for_states, for_inputs = self.hidden.weight.tensor_split([2 * width], dim=1)
+            x = functional.linear(torch.cat([x, states[:, -window:]], dim=2), for_states, self.hidden.bias)
+            x = x + functional.linear(blocks[:, -window:], for_inputs)
+        else:
+            x = self.hidden(x)
+        x, keep = x.relu(), 1 - self.config.dropout
         if self.training:
             x = x * torch.from_numpy((self._random.random(x.shape, np.float32) < keep) / np.float32(keep)).to(x)
         return self.output(x)

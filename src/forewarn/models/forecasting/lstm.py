@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -17,13 +16,16 @@ from forewarn.models.forecasting.protocol import Ensemble, TrainingData
 from forewarn.models.forecasting.sequence_dataset import SequenceDataset, fit_quantile_transform, leads
 from forewarn.models.optimiser import Optimiser
 from forewarn.models.seeding import seeded
+from forewarn.parallel import in_threads
 from forewarn_edge.features import SequenceFeatures, WindowFeatures
 from forewarn_edge.grid import Ints
 
 PASSES = 4
 """The dropout passes of each member."""
 SMALL = LSTMConfig(layers=1, width=32, heads=2, dropout=0.2, window=WINDOW, shortcut=True)
-STEPS, RATE, DECAY, SENSOR_DROPOUT = 500, 0.02, 0.3, 0.15
+SHORTEST_WINDOW, WINDOW_HORIZONS = 32, 3
+"""The window of `lstm` spans so many horizons, up to the paper's. Training time is in proportion to it."""
+STEPS, RATE, DECAY, SENSOR_DROPOUT = 400, 0.02, 0.3, 0.15
 NEAR_EVENTS, ORDINARY = 4, 20
 """Blocks of each kind in a batch."""
 
@@ -33,15 +35,19 @@ PAPER_STEPS = 250
 """For each member. The paper has no such cap, but it keeps a night within minutes on two cores."""
 
 
-def lstm(training: TrainingData, config: LSTMConfig = SMALL) -> Ensemble:
+def lstm(training: TrainingData) -> Ensemble:
     """A small network for each fold, on a fixed schedule: with few events, early stopping is mostly noise."""
-    features = sequence_features(training.sensors, training.labelled.horizon)
+    horizon = training.labelled.horizon
+    config = replace(SMALL, window=min(WINDOW, max(SHORTEST_WINDOW, WINDOW_HORIZONS * horizon)))
+    features = sequence_features(training.sensors, horizon)
     inputs = fit_quantile_transform(features, training, config.window)
     dataset = SequenceDataset(training, inputs, _device())
 
-    def train_member(net: AttentionLSTM, optimiser: Optimiser, data: SequenceDataset, seed: int) -> Tensor:
+    def train_member(number: int) -> Tensor:
+        net, data = nets[number], dataset.for_fold(training.folds[number])
         torch.nn.init.constant_(net.output.bias, -4)  # events are rare
-        random, losses = np.random.default_rng(seed), []
+        optimiser = Optimiser(net.parameters(), RATE, STEPS, DECAY)
+        random, losses = np.random.default_rng(training.member_seeds[number]), []
         for _ in range(STEPS):
             x, y, counted = data.batch(data.draw(NEAR_EVENTS, ORDINARY, random))
             logits = net(_without_some_sensors(x, len(training.sensors), random))
@@ -50,11 +56,9 @@ def lstm(training: TrainingData, config: LSTMConfig = SMALL) -> Ensemble:
             losses.append(loss.detach())
         return torch.stack(losses)
 
-    with seeded(training.seed), ThreadPoolExecutor(len(training.folds)) as threads:
+    with seeded(training.seed):
         nets = [_network(inputs, training, config) for _ in training.folds]
-        optimisers = [Optimiser(net.parameters(), RATE, STEPS, DECAY) for net in nets]
-        datasets = [dataset.for_fold(fold) for fold in training.folds]
-        losses = torch.stack(list(threads.map(train_member, nets, optimisers, datasets, training.member_seeds)))
+        losses = torch.stack(in_threads(train_member, range(len(nets))))
     parameters = {"steps": STEPS, "rate": RATE, "decay": DECAY, "sensor_dropout": SENSOR_DROPOUT}
     return _ensemble(nets, inputs, training, parameters, {"train": losses.mean(0).view(-1, 10).mean(1).tolist()})
 

@@ -95,14 +95,23 @@ class ModelGraph:
         """
         graph = Graph(inputs.shape)
         passes = [member(graph) for member in members]
+        ahead = _mean_over_members(graph, passes)[0] if leads else None
+        if leads:
+            passes = [_whole_horizon(graph, each) for each in passes]
+        mean, by_member = _mean_over_members(graph, passes)
         _, variance = graph.moments(graph.Concat(*passes, axis=1), axis=1)
-        by_member = graph.Concat(*(graph.ReduceMean(each, [1]) for each in passes), axis=1)
-        mean = graph.Sigmoid(graph.ReduceMean(graph.logit(by_member), [1], keepdims=0))
-        if not leads:
-            return cls(inputs, graph, mean, variance, by_member=by_member)
-        # The last output is that for the whole horizon.
-        last_mean, last_variance = graph.Gather(mean, -1, axis=1), graph.Gather(variance, -1, axis=1)
-        return cls(inputs, graph, last_mean, last_variance, mean, leads, graph.Gather(by_member, -1, axis=2))
+        return cls(inputs, graph, mean, variance, ahead, leads, by_member)
+
+
+def _whole_horizon(graph: Graph, passes: str) -> str:
+    """Of the outputs for each step ahead, the last."""
+    return graph.Gather(passes, -1, axis=2)
+
+
+def _mean_over_members(graph: Graph, passes: Sequence[str]) -> tuple[str, str]:
+    """The mean of all members, and that of each over its own passes."""
+    by_member = graph.Concat(*(graph.ReduceMean(each, [1]) for each in passes), axis=1)
+    return graph.Sigmoid(graph.ReduceMean(graph.logit(by_member), [1], keepdims=0)), by_member
 
 
 @dataclass(frozen=True)
@@ -126,7 +135,11 @@ class Ensemble:
         leads: Sequence[int] = (),
     ) -> Self:
         """From one member for each fold. Their mean is shipped."""
-        by_fold = [ModelGraph.mean_of(inputs, [member], leads) for member in members]
+
+        def without_leads(member: Member) -> Member:
+            return (lambda graph: _whole_horizon(graph, member(graph))) if leads else member
+
+        by_fold = [ModelGraph.mean_of(inputs, [without_leads(member)]) for member in members]
         final = ModelGraph.mean_of(inputs, members, leads)
         return cls(by_fold, final, {"members": len(members), **parameters}, losses or {})
 

@@ -1,13 +1,16 @@
 """The training rows, ranked once and laid out so that any block of steps is one lookup."""
 
 import copy
+import math
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from forewarn.evaluation.split import Fold
+from forewarn.features.windows import feature_matrix
 from forewarn.models.forecasting.protocol import TrainingData
 from forewarn.parallel import in_threads
 from forewarn_edge.features import SequenceFeatures, WindowFeatures, chunks, lay_out
@@ -18,13 +21,17 @@ PAPER_CHUNK = 300
 """The steps before each event that the embosser paper trains on."""
 MAX_CELLS = 200_000_000
 """With more rows than this allows, ordinary running is sampled. The rows around events are all kept."""
-_QUANTILES = 65
+LOOK_ALIKES = 0.1
+"""The share of the ordinary blocks that look most like a run-up. Half of the ordinary draws are from these."""
+_RIDGE = 0.1
+_QUANTILES, _LEVELS = 65, 127
 _ROWS_AT_ONCE = 25_000
 
 
 def fit_quantile_transform(features: WindowFeatures, training: TrainingData, window: int) -> SequenceFeatures:
     """The inputs of a recurrent network: each feature as its rank among the training rows."""
-    sample = features.matrix(training.labelled.rows, training.examples[:: 1 + len(training.examples) // 30_000])
+    at = training.examples[:: 1 + len(training.examples) // 30_000]
+    sample = feature_matrix(features, training.labelled.rows, at)
     quantiles = []
     for place, column in enumerate(sample.T):
         known = column[~np.isnan(column)]
@@ -59,6 +66,7 @@ class SequenceDataset:
         if len(examples) * len(inputs.quantiles) > MAX_CELLS:
             room = MAX_CELLS // (len(inputs.quantiles) * 4 * window)
             self._ordinary = np.random.default_rng(training.seed).permutation(self._ordinary)[:room]
+        self._look_alikes = self._ordinary
         run_up = np.arange(0, PAPER_CHUNK, window)
         self.chunks: Ints = np.intersect1d((self._positives[:, None] - run_up) // window, scored_blocks) * window
         """The blocks that lead up to an event."""
@@ -68,8 +76,8 @@ class SequenceDataset:
         used[-1] = True
         rows = np.flatnonzero(used[:-1])
         targets = np.column_stack([labelled.label(lead)[rows] == 1 for lead in leads(labelled.horizon)])
-        counted = np.zeros(len(source), np.float32)
-        counted[places[examples]] = 1
+        counted = np.zeros(len(source), bool)
+        counted[places[examples]] = True
         self._ranks = _ranks(inputs, labelled.rows, rows).to(device)
         self._targets, self._counted, self._entries = (
             torch.from_numpy(array).to(device)
@@ -90,13 +98,16 @@ class SequenceDataset:
         subset._ordinary = self._ordinary[allowed(self._ordinary, self._window)]
         subset.chunks = self.chunks[allowed(self.chunks, self._window)]
         subset._counted = self._counted.clone()
-        subset._counted[first:stop] = 0
+        subset._counted[first:stop] = False
+        middles = subset._ordinary + self._window // 2
+        subset._look_alikes = subset._ordinary[_most_alike(self._rows_at(middles), self._rows_at(subset._positives))]
         return subset
 
     def draw(self, near_events: int, ordinary: int, random: np.random.Generator) -> Ints:
         """Blocks at random offsets, so that a network cannot learn where in a block events fall."""
         near = random.choice(self._positives, near_events, p=self._recency / self._recency.sum())
-        far = random.choice(self._ordinary, ordinary) + self._window // 2
+        alike = random.choice(self._look_alikes, ordinary // 2)
+        far = np.append(alike, random.choice(self._ordinary, ordinary - len(alike))) + self._window // 2
         return np.append(near, far) - random.integers(self._window, size=near_events + ordinary)
 
     def batch(self, starts: Ints) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,19 +115,33 @@ class SequenceDataset:
         places = torch.from_numpy(starts[:, None] + np.arange(1 - self._window, self._window)).to(self._device)
         entries, scored = self._entries[places], slice(-self._window, None)
         return (
-            self._ranks[entries].float(),
+            self._inputs(entries),
             self._targets[entries[:, scored]].float(),
-            self._counted[places[:, scored]],
+            self._counted[places[:, scored]].float(),
         )
+
+    def _rows_at(self, places: Ints) -> Tensor:
+        return self._inputs(self._entries[torch.from_numpy(places).to(self._device)])
+
+    def _inputs(self, entries: Tensor) -> Tensor:
+        return functional.embedding(entries, self._ranks).float().div_(_LEVELS)
+
+
+def _most_alike(ordinary: Tensor, positive: Tensor) -> Ints:
+    """The ordinary rows that a linear discriminant finds most like the positive ones."""
+    covariance = ordinary[:: 1 + len(ordinary) // 20_000].T.cov(correction=0)
+    covariance.diagonal().add_(_RIDGE)
+    scores = ordinary @ torch.linalg.solve(covariance, positive.mean(0) - ordinary.mean(0))
+    return scores.topk(math.ceil(len(ordinary) * LOOK_ALIKES)).indices.cpu().numpy()
 
 
 def _ranks(inputs: SequenceFeatures, rows: SensorFrame, at: Ints) -> Tensor:
-    """In half precision, which is finer than the quantiles, with a last row of zeros for the padding."""
-    ranks = torch.zeros((len(at) + 1, len(inputs.quantiles)), dtype=torch.float16)
+    """In a byte each, which is finer than the quantiles, with a last row of zeros for the padding."""
+    ranks = torch.zeros((len(at) + 1, len(inputs.quantiles)), dtype=torch.int8)
 
     def fill(chunk: tuple[slice, SensorFrame, Ints]) -> None:
         run, recent, places = chunk
-        ranks[run] = torch.from_numpy(inputs.ranks(recent, places))
+        ranks[run] = torch.from_numpy(np.rint(inputs.ranks(recent, places) * _LEVELS).astype(np.int8))
 
     in_threads(fill, chunks(rows, at, inputs.features.context, _ROWS_AT_ONCE))
     return ranks

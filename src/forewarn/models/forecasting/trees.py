@@ -8,7 +8,7 @@ second whether such a row is labelled 1.
 import numpy as np
 
 from forewarn.export.onnx_builder import Graph
-from forewarn.features.windows import window_features
+from forewarn.features.windows import feature_matrix, window_features
 from forewarn.models.forecasting.boosting import BOOSTING, FEATURES, NEGATIVES, ROUNDS, BoostedTrees, fit_boosters
 from forewarn.models.forecasting.protocol import Ensemble, Member, TrainingData
 from forewarn_edge.grid import Floats, Ints, Mask
@@ -28,7 +28,7 @@ def trees(training: TrainingData) -> Ensemble:
     """Boosted trees on window features."""
     inputs = window_features(training.sensors, training.labelled.horizon)
     pool = training.sample(max(NEGATIVES, POOL_CELLS // len(inputs.names)), np.random.default_rng(training.seed))
-    X, y = inputs.matrix(training.labelled.rows, pool), training.labelled.y[pool] == 1
+    X, y = feature_matrix(inputs, training.labelled.rows, pool), training.labelled.y[pool] == 1
     is_run_up, allowed = training.is_run_up(pool), [fold.may_learn(pool) for fold in training.folds]
     event_models = fit_boosters(X, y | is_run_up, training.weights(pool), allowed, training.seed)
     members = [
