@@ -301,5 +301,5 @@ def test_a_source_may_be_a_folder_that_holds_the_plant(tmp_path):
     pd.DataFrame({"timestamp": pd.to_datetime(["2026-03-01"]), "=1+1": [1.5]}).to_parquet(plant.root / "in/a.parquet")
     assert [intake(plant).ingested[name].files for name in "mn"] == [1, 0]
     assert exported(plant, "n").equals(exported(plant))
-    write_table(export(plant, "m"), plant.root / "out.csv")
+    write_table([export(plant, "m")], plant.root / "out.csv")
     assert (plant.root / "out.csv").read_text() == '"timestamp","\'=1+1"\n2026-03-01 00:00:00Z,1.5\n'

@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forewarn.commands.check import describe
+from forewarn.commands.export import export, export_parts
 from forewarn.data import limits
 from forewarn.data.machine_data import load_machine_data, load_thinned, load_training_period
+from forewarn.data.output import write
 from forewarn.data.store import partitions
 from forewarn.data.store.history_sample import RowCounts, choose_sample, is_within
 from forewarn.data.store.partitions import Partition, PartitionIndex
@@ -116,6 +118,18 @@ def test_probabilities_are_calibrated_to_the_whole_history_and_not_to_its_sample
 def test_too_many_rows_for_drift_are_thinned_evenly(plant, little_room, name):
     data = load_thinned(snapshot := open_snapshot(plant), name, plant.config.machine(name))
     assert set(np.diff(assert_part_of_the_whole(data, snapshot))) == {3}
+
+
+@pytest.mark.parametrize("name", ["wide", "long"])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_an_export_in_pieces_is_the_same_as_one_read_whole(plant, monkeypatch, tmp_path, name, suffix):
+    whole, in_pieces = tmp_path / f"whole{suffix}", tmp_path / f"pieces{suffix}"
+    write([export(plant, name)], whole)
+    monkeypatch.setattr(limits, "PIECE_CELLS", 7 * DAY * (3 + limits.ROW_CELLS))
+    parts = list(export_parts(plant, name))
+    assert write(parts, in_pieces) == DAYS * DAY and max(map(len, parts)) <= 8 * DAY
+    read = pd.read_csv if suffix == ".csv" else pd.read_parquet
+    pd.testing.assert_frame_equal(read(in_pieces), read(whole), check_exact=True)
 
 
 def test_the_last_day_of_a_change_only_log_needs_only_the_files_that_hold_its_values(plant, monkeypatch):

@@ -93,7 +93,7 @@ def test_the_champion_is_served_where_forewarn_cannot_be_imported(first_night, t
     plant, _ = first_night
     for package in ("forewarn", "forewarn_edge"):
         (tmp_path / f"{package}.py").write_text("raise ImportError")
-    write(export(plant, "c1")[-400:], tmp_path / "rows.csv")
+    write([export(plant, "c1")[-400:]], tmp_path / "rows.csv")
     port, registry = free_port(), registry_of(plant)
     command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", f"models:/{MODEL}@champion", "-p", str(port)]
     environment = {"PYTHONPATH": str(tmp_path), "MLFLOW_TRACKING_URI": registry.url, "MLFLOW_DISABLE_TELEMETRY": "true"}

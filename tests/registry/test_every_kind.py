@@ -6,12 +6,14 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 
+from forewarn.commands.score import score, score_machine
 from forewarn.config.kinds import BUILT_IN
+from forewarn.data import limits
 from forewarn.models.forecasting import lstm
 from forewarn.notebook import fit, open_plant
 from forewarn.simulate.cylinders import cylinders
 from forewarn.simulate.embosser import embosser
-from forewarn.stores import registry_of
+from forewarn.stores import open_snapshot, registry_of
 from plants import assert_mlflow_scores_alike, make_plant, night, simulated
 
 RUNNING = {"running_when": {"sensor": "motor_current", "above": 20}}
@@ -52,6 +54,22 @@ def test_every_default_candidate_scores_through_mlflow_as_forewarn_does(trained)
     assert set(trained.versions["candidate"]) == set(trained.plant.config.model(trained.model).detector.candidates)
     for number in trained.versions.index:
         assert_mlflow_scores_alike(trained.plant, trained.model, str(number))
+
+
+def test_a_history_that_is_scored_in_pieces_gets_the_scores_of_one_read_whole(trained, monkeypatch):
+    def tables():
+        yield score(trained.plant, trained.model, "challenger", explain=True).to_pandas()
+        if trained.detector["kind"] in ("blow_off", "fault_codes"):
+            yield score_machine(trained.plant, "m", "challenger").to_pandas()
+
+    whole, snapshot = list(tables()), open_snapshot(trained.plant)
+    cells = snapshot.contents("m").rows * (len(snapshot.columns("m")) + limits.ROW_CELLS)
+    monkeypatch.setattr(limits, "PIECE_CELLS", cells // 7)
+    for in_pieces, expected in zip(tables(), whole, strict=True):
+        pd.testing.assert_frame_equal(in_pieces, expected)
+    middle = whole[0]["timestamp"].iloc[len(whole[0]) // 2]
+    later = score(trained.plant, trained.model, "challenger", since=middle.value).to_pandas()
+    pd.testing.assert_frame_equal(later, whole[0][len(whole[0]) // 2 :][later.columns].reset_index(drop=True))
 
 
 def test_each_version_shows_its_decision_data_set_losses_and_test_period(trained):

@@ -19,12 +19,12 @@ def export(
     plant: PlantFolder = HERE,
 ) -> None:
     """Write a machine's clean table, with a column of labels per model."""
-    from forewarn.commands.export import export
+    from forewarn.commands.export import export_parts
     from forewarn.data.output import check_format, write
 
     check_format(out)
-    write(table := export(open_plant(plant), machine, snapshot), out)
-    say(f"Wrote {len(table):,} rows to {out}")
+    rows = write(export_parts(open_plant(plant), machine, snapshot), out)
+    say(f"Wrote {rows:,} rows to {out}")
 
 
 @app.command()
@@ -48,5 +48,5 @@ def score(
         table = score_machine(opened, model, version, first)
     else:
         table = score(opened, model, version, first, explain)
-    write(table, out)
+    write([table], out)
     say(f"Wrote {len(table):,} rows to {out}")

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from forewarn.commands.promotion import version_of
 from forewarn.config import Detector, ModelSpec
-from forewarn.data.machine_data import MachineData, load_machine_data
+from forewarn.data.machine_data import MachineData
 from forewarn.data.output import timed_table
+from forewarn.data.pieces import Piece, load_pieces
 from forewarn.data.store.resampling import times_of
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.protocol import DetectorKind, kind_of
@@ -27,24 +28,21 @@ def score(
     plant: Plant, name: str, version: str = "champion", since: int = -FAR_FUTURE, explain: bool = False
 ) -> pa.Table:
     """A version's scores from the time `since`. With `explain`, each warning's first row names its sensors."""
-    bundle = load_bundle(bundle_of(plant, name, version_of(plant, name, version)))
-    return score_bundle(bundle, plant.config.model(name), open_snapshot(plant), since, explain)
+    return score_bundle(_load(plant, name, version), plant.config.model(name), open_snapshot(plant), since, explain)
 
 
 def score_bundle(
     bundle: Bundle, model: ModelSpec[Detector], snapshot: Snapshot, since: int = -FAR_FUTURE, explain: bool = False
 ) -> pa.Table:
     """The scores of one of a model's bundles on a snapshot."""
-    kind, data = kind_of(model, snapshot), load_machine_data(snapshot, model.machine_name, model.machine)
-    check_usable(bundle, kind, data)
-    return kind.score(bundle, data, since, explain)
+    kind = kind_of(model, snapshot)
+    pieces = load_pieces(snapshot, model.machine_name, model.machine, _margin(bundle, kind), since)
+    return pa.concat_tables((_score(bundle, kind, piece, explain) for piece in pieces), promote_options="default")
 
 
 def check_usable(bundle: Bundle, kind: DetectorKind[Any], data: MachineData) -> None:
     """Raise ForewarnError if a version cannot score a machine's rows under today's config."""
     name = kind.model.name
-    if not isinstance(bundle, kind.bundle_type):
-        raise ForewarnError(f"That version of {name} was trained as another `kind`.")
     if data.rows.every != bundle.metadata.input_schema.every:
         raise ForewarnError(f"That version of {name} was trained with another `every`.")
     if gone := [sensor for sensor in bundle.sensors if sensor not in data.rows.sensors]:
@@ -63,12 +61,31 @@ def score_machine(plant: Plant, machine: str, version: str = "champion", since: 
     ]
     if not names:
         raise UsageError(f"No forecaster of {machine} has a {version}.")
-    rows = load_machine_data(snapshot, machine, plant.config.machine(machine)).rows
-    times = rows.steps * rows.every
-    return _most_probable(times[times >= since], {name: score(plant, name, version, since) for name in names})
+    scorers = {name: (_load(plant, name, version), kind_of(plant.config.model(name), snapshot)) for name in names}
+    margin = max(_margin(*scorer) for scorer in scorers.values())
+    return pa.concat_tables(
+        piece.without_margins(_most_probable(piece, {name: _score(*each, piece) for name, each in scorers.items()}))
+        for piece in load_pieces(snapshot, machine, plant.config.machine(machine), margin, since)
+    )
 
 
-def _most_probable(times: np.ndarray, scores: dict[str, pa.Table]) -> pa.Table:
+def _load(plant: Plant, name: str, version: str) -> Bundle:
+    return load_bundle(bundle_of(plant, name, version_of(plant, name, version)))
+
+
+def _margin(bundle: Bundle, kind: DetectorKind[Any]) -> int:
+    if not isinstance(bundle, kind.bundle_type):
+        raise ForewarnError(f"That version of {kind.model.name} was trained as another `kind`.")
+    return kind.margin(bundle)
+
+
+def _score(bundle: Bundle, kind: DetectorKind[Any], piece: Piece, explain: bool = False) -> pa.Table:
+    check_usable(bundle, kind, piece.data)
+    return piece.without_margins(kind.score(bundle, piece.data, piece.start, explain))
+
+
+def _most_probable(piece: Piece, scores: dict[str, pa.Table]) -> pa.Table:
+    times = piece.data.rows.steps * piece.data.rows.every
     winner = np.full(len(times), -1)
     probability, uncertainty = np.full((2, len(times)), np.nan, np.float32)
     for number, table in enumerate(scores.values()):

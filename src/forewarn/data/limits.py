@@ -13,6 +13,8 @@ TRAINING_CELLS = 250_000_000
 """The most values that a model is given. A longer history is sampled."""
 THINNED_CELLS = 140_000_000
 """The most values that drift is judged on, and sensors are graded by. More rows than that are thinned."""
+PIECE_CELLS = 100_000_000
+"""The most values that `score` and `export` hold at once."""
 ROW_CELLS = 20
 """A row's time, labels and scores take as much memory as so many sensors."""
 LOADED_ROWS = 100_000_000

@@ -86,13 +86,9 @@ def label_records_in(label_records: pa.Table, machine: Machine, column: str | No
     return label_records.filter(pc.equal(label_records["column"], machine.spelled(column) if column else LOG))
 
 
-def load_machine_data(
-    snapshot: Snapshot, name: str, machine: Machine, since: int = -FAR_FUTURE, exact: bool = False
-) -> MachineData:
-    """A machine's rows from the time `since`, with its label records. `exact` keeps double precision."""
-    return _as_configured(
-        name, machine, *_read(Snapshot.rows, snapshot, name, since, np.float64 if exact else np.float32)
-    )
+def load_machine_data(snapshot: Snapshot, name: str, machine: Machine, since: int = -FAR_FUTURE) -> MachineData:
+    """A machine's rows from the time `since`, with its label records."""
+    return as_configured(name, machine, *_read(Snapshot.rows, snapshot, name, since))
 
 
 def load_thinned(snapshot: Snapshot, name: str, machine: Machine, since: int = -FAR_FUTURE) -> MachineData:
@@ -101,7 +97,7 @@ def load_thinned(snapshot: Snapshot, name: str, machine: Machine, since: int = -
     stride = math.ceil(counts.within([period]) / _room(snapshot, name, limits.THINNED_CELLS))
     if stride <= 1:
         return load_machine_data(snapshot, name, machine, since)
-    return _as_configured(name, machine, *_read(thinned_rows, snapshot, name, period, stride))
+    return as_configured(name, machine, *_read(thinned_rows, snapshot, name, period, stride))
 
 
 def load_training_period(
@@ -135,7 +131,7 @@ def load_training_period(
     drawn_from = [(step_of(first, counts.index.every), last // counts.index.every) for first, last in periods]
     sample = choose_sample(counts, period, room, old_events, max(margin, _LEAST_MARGIN), drawn_from)
     spans = tuple(union([*sample.whole, *sample.sampled]))
-    data = _as_configured(name, machine, *_read(rows_within, snapshot, name, spans, sample.recent_from))
+    data = as_configured(name, machine, *_read(rows_within, snapshot, name, spans, sample.recent_from))
     return replace(data, sample=sample)
 
 
@@ -159,7 +155,7 @@ def _pieces(
             name, first * every, until=last * every + 1, only=lambda each: machine.spelled(each) in needed
         )
         if len(rows.sensors) >= len(needed):
-            yield _as_configured(name, machine, rows, label_records)
+            yield as_configured(name, machine, rows, label_records)
 
 
 def _period(snapshot: Snapshot, name: str, since: int) -> tuple[RowCounts, StepSpan]:
@@ -173,7 +169,8 @@ def _room(snapshot: Snapshot, name: str, cells: int) -> int:
     return cells // (len(snapshot.columns(name)) + limits.ROW_CELLS)
 
 
-def _as_configured(name: str, machine: Machine, rows: SensorFrame, label_records: pa.Table) -> MachineData:
+def as_configured(name: str, machine: Machine, rows: SensorFrame, label_records: pa.Table) -> MachineData:
+    """Stored rows, with each sensor under its name in the config."""
     sensors = {machine.spelled(sensor): values for sensor, values in rows.sensors.items()}
     return MachineData(name, machine, replace(rows, sensors=sensors), label_records)
 

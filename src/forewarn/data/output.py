@@ -1,7 +1,8 @@
 """Writing tables for users, as CSV or Parquet."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyarrow.parquet
 
 from forewarn.data.store.resampling import TIME, UTC_NS
 from forewarn.errors import UsageError
-from forewarn_edge.files import write_atomically
+from forewarn_edge.files import atomic_writer
 
 _FORMULA = r"^([=+@\t\r-])"
 
@@ -24,15 +25,20 @@ def check_format(path: Path) -> None:
         raise UsageError(f"{path} must end in .csv or .parquet.")
 
 
-def write(table: pa.Table, path: Path) -> None:
-    """Write a table, in the format that its path ends in."""
+def write(parts: Iterable[pa.Table], path: Path) -> int:
+    """Write the parts of a table one after another, in the format that its path ends in. Returns the number of rows."""
     check_format(path)
-    content = pa.BufferOutputStream()
-    if path.suffix.lower() == ".csv":
-        pyarrow.csv.write_csv(_for_spreadsheets(table), content)
-    else:
-        pyarrow.parquet.write_table(table, content)
-    write_atomically(path, content.getvalue().to_pybytes())
+    rows, writer = 0, None
+    with atomic_writer(path) as file, ExitStack() as stack:
+        for number, part in enumerate(parts):
+            if path.suffix.lower() == ".csv":
+                options = pyarrow.csv.WriteOptions(include_header=number == 0)
+                pyarrow.csv.write_csv(_for_spreadsheets(part), file, options)
+            else:
+                writer = writer or stack.enter_context(pyarrow.parquet.ParquetWriter(file, part.schema))
+                writer.write_table(part)
+            rows += len(part)
+    return rows
 
 
 def timed_table(times: Any, columns: Mapping[str, Any]) -> pa.Table:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -119,6 +119,17 @@ class Snapshot:
         contents = self.contents(machine)
         filled = [name for name in _before(self.until, contents) if contents.partitions[name].rows]
         return list(self._footer(f"{machine}/{filled[-1]}.parquet").fields)[1:] if filled else []
+
+    def sensors(self, machine: str, known: Collection[str] = ()) -> list[str]:
+        """The columns with a reading anywhere in the machine's history. Those `known` to have one are not read."""
+        names = [f"{machine}/{name}.parquet" for name in _before(self.until, self.contents(machine))]
+
+        def has_reading(sensor: str) -> bool:
+            holders = (name for name in reversed(names) if sensor in self._footer(name).fields)
+            return any(_any(self._unchecked(name).read([sensor])[0].to_numpy()) for name in holders)
+
+        columns = dict.fromkeys(column for name in names for column in self._footer(name).fields if column != TIME)
+        return [column for column in columns if column in known or has_reading(column)]
 
     def label_records(self, machine: str) -> pa.Table:
         """The machine's alarm codes, classes, cycle numbers and log entries."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from forewarn.data.machine_data import MachineData, load_machine_data
+from forewarn.data.machine_data import MachineData
+from forewarn.data.pieces import load_period
 from forewarn.data.store.snapshot import Snapshot
 from forewarn.detectors.forecasting.config import ForecastSpec
 from forewarn.detectors.forecasting.labelling import label_rows, load_history
@@ -13,6 +14,7 @@ from forewarn.detectors.forecasting.trainer import ForecastTrainer
 from forewarn.errors import ForewarnError
 from forewarn.evaluation.decision import STRATEGIES, ReplayedNight
 from forewarn.evaluation.events import count_events
+from forewarn.models.forecasting.candidates import longest_window
 from forewarn.times import DAY, to_datetime
 from forewarn_edge.forecasting.bundle import ForecastBundle
 from forewarn_edge.grid import Ints, step_of
@@ -68,10 +70,12 @@ def backtest(
     model: ForecastSpec, snapshot: Snapshot, nights: int, on_night: Callable[[str], None]
 ) -> list[ReplayedNight]:
     """Replay the last nights after which the machine sent data."""
-    whole = load_machine_data(snapshot, model.machine_name, model.machine)
-    times = whole.rows.steps * whole.rows.every
+    name, machine = model.machine_name, model.machine
+    times = snapshot.rows(name, only=lambda sensor: False).steps * machine.step
     ages = np.unique((times[-1] - times) // DAY)[:-1][:nights]
     if len(ages) == 0:
-        raise ForewarnError(f"{model.machine_name} has less than two days of data, so there is no night to replay.")
+        raise ForewarnError(f"{name} has less than two days of data, so there is no night to replay.")
     cuts = (times[-1] + 1 - (ages[::-1] + 1) * DAY).tolist()
-    return replay(model, whole, lambda time: load_history(replace(snapshot, until=time), model), cuts, on_night)
+    context = longest_window(model.detector.candidates, model.horizon) + model.horizon + 2 * machine.stale_steps
+    replayed = load_period(snapshot, name, machine, cuts[0] - (context + model.merge_within) * machine.step)
+    return replay(model, replayed, lambda time: load_history(replace(snapshot, until=time), model), cuts, on_night)
