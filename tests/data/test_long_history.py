@@ -132,6 +132,20 @@ def test_an_export_in_pieces_is_the_same_as_one_read_whole(plant, monkeypatch, t
     pd.testing.assert_frame_equal(read(in_pieces), read(whole), check_exact=True)
 
 
+def test_days_with_only_log_entries_hide_no_rows_from_a_read_that_starts_before_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "MONTH_ROWS", 0)
+    table = readings(0, 14).drop(columns="unit")
+    weekend = table["timestamp"].dt.dayofweek >= 5
+    table[~weekend].to_parquet(tmp_path / "rows.parquet")
+    log = pd.DataFrame({"start": table["timestamp"][weekend][600::DAY], "end": None, "kind": "fault"})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    plant = make_plant(tmp_path, {"m": {"source": {"url": "rows.parquet"}, "maintenance": {"url": "log.csv"}}})
+    assert not intake(plant).failures
+    whole = (snapshot := open_snapshot(plant)).rows("m").steps
+    for step in whole[500::DAY]:
+        assert snapshot.rows("m", step * MINUTE).steps.tolist() == whole[whole >= step].tolist()
+
+
 def test_the_last_day_of_a_change_only_log_needs_only_the_files_that_hold_its_values(plant, monkeypatch):
     snapshot, read, parquet = open_snapshot(plant), [], Snapshot.parquet
     monkeypatch.setattr(Snapshot, "parquet", lambda self, name: read.append(name) or parquet(self, name))

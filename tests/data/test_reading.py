@@ -19,6 +19,7 @@ from forewarn.data import limits
 from forewarn.data.ingest.file_context import FileContext
 from forewarn.data.ingest.reader import read_file
 from forewarn.errors import BadFile
+from forewarn_edge.stream.values import ValueCleaner
 
 CLEAN = "timestamp,pressure,flow\n2026-03-14 13:00:00,7.25,1200.5\n2026-03-14 13:01:00,-0.5,3\n"
 TABLE = pd.read_csv(io.StringIO(CLEAN), parse_dates=["timestamp"])
@@ -243,6 +244,32 @@ def test_bad_cells_become_missing_and_are_counted_with_their_line():
     readings = read(text, missing=[-9999])
     np.testing.assert_array_equal(readings.sensors["flow"].values, [1, *[np.nan] * 5, 1, 2, 3, 4])
     assert [(issue.count, issue.line) for issue in readings.errors + readings.warnings] == [(1, 5), (2, 4)]
+
+
+@pytest.mark.parametrize(
+    ("others", "value", "is_missing"),
+    [
+        ((20, 40), -99, True),
+        ((-5, 40), -99.9, True),
+        ((400, 5000), -9999, True),
+        ((-60, 0.5), -99, False),
+        ((1, 5), 99, False),
+        ((400, 5000), 9999, False),
+    ],
+)
+def test_a_sentinel_far_below_the_other_readings_is_no_reading_at_the_plant_or_on_a_device(others, value, is_missing):
+    cells, cleaner = [*others, value], ValueCleaner([], None, None, None)
+    text = "timestamp,flow\n" + "".join(f"2026-03-14 13:0{minute},{cell}\n" for minute, cell in enumerate(cells))
+    expected = [*others, np.nan if is_missing else value]
+    np.testing.assert_array_equal(read(text).sensors["flow"].values, expected)
+    np.testing.assert_array_equal(list(map(cleaner.clean, cells)), expected)
+
+
+def test_two_values_of_one_name_in_a_nested_record_are_refused():
+    record = {"timestamp": "2026-03-14 13:00", "values": {"flow": 1}, "metrics": {"flow": 2}}
+    with pytest.raises(BadFile, match="two values of `flow`, one of them in `metrics`"):
+        read(json.dumps(record), "day.jsonl")
+    assert values(read(json.dumps(record | {"metrics": {"flow": 1}}), "day.jsonl")) == {"flow": [1]}
 
 
 @pytest.mark.parametrize("sentinel", ["2147483647", "-2147483648", "4294967295"])

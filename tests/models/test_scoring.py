@@ -16,11 +16,11 @@ from forewarn.models.forecasting import lstm
 from forewarn.models.forecasting.attention_lstm import AttentionLSTM
 from forewarn.models.forecasting.boosting import FEATURES, fit_boosters
 from forewarn.models.forecasting.calibration import to_ensemble_scale
-from forewarn.models.forecasting.sequence_dataset import SequenceDataset
+from forewarn.models.forecasting.sequence_dataset import SequenceDataset, fit_quantile_transform
 from forewarn.models.forecasting.trees import trees
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
-from forewarn_edge.features import WindowFeatures
+from forewarn_edge.features import SequenceFeatures, WindowFeatures
 from forewarn_edge.forecasting.attribution import top_sensors
 from forewarn_edge.manifest import ReleasedModel
 from forewarn_edge.runtime import Runtime
@@ -166,6 +166,35 @@ def test_one_row_alone_has_the_bits_that_it_has_in_bulk(seed, horizon, holes):
     bulk = features.matrix(rows, np.arange(300))
     for row in range(0, 300, 23):
         np.testing.assert_array_equal(features.matrix(rows, np.array([row]))[0], bulk[row])
+
+
+@given(seed=st.integers(0, 999), repeats=st.sampled_from([1, 3, 50]))
+def test_a_ranked_feature_is_its_place_among_the_quantiles_or_zero_if_missing(seed, repeats):
+    random = np.random.default_rng(seed)
+    values = np.where(random.random((30, 60)) < 0.1, np.nan, random.normal(size=(30, 60))).repeat(repeats, axis=1)
+    rows = plain_rows(range(values.shape[1]), **{f"s{number}": line for number, line in enumerate(values)})
+    features, at = WindowFeatures(sensors=list(rows.sensors), terms=[("value", 1)]), np.arange(len(rows))
+    inputs = SequenceFeatures(features=features, quantiles=[[-1, 0, 2]] * 30, window=4)
+    expected = np.nan_to_num(np.interp(features.matrix(rows, at), [-1, 0, 2], [-1, 0, 1]))
+    np.testing.assert_allclose(inputs.ranks(rows, np.append(at, -1)), [*expected, np.zeros(30)], atol=1e-6)
+
+
+def test_an_lstm_is_shown_the_ordinary_blocks_that_look_like_a_run_up_more_often(trained):
+    training, inputs = trained[0].training, trained[1]["lstm"].bundle.metadata.inputs
+    whole, random = SequenceDataset(training, inputs, torch.device("cpu")), np.random.default_rng(0)
+    dataset = whole.for_fold(training.folds[-1])
+    run_up, drawn, evenly = (
+        dataset.batch(starts)[0].mean((0, 1))
+        for starts in (dataset.draw(2000, 0, random), dataset.draw(0, 2000, random), whole.draw(0, 2000, random))
+    )
+    assert (drawn - run_up).norm() < 0.9 * (evenly - run_up).norm()
+
+
+def test_an_lstm_can_learn_from_one_feature(trained):
+    training = replace(trained[0].training, sensors=["IGV"])
+    inputs = fit_quantile_transform(WindowFeatures(sensors=["IGV"], terms=[("value", 1)]), training, 32)
+    dataset = SequenceDataset(training, inputs, torch.device("cpu")).for_fold(training.folds[0])
+    assert dataset.batch(dataset.draw(1, 4, np.random.default_rng(0)))[0].shape == (5, 63, 1)
 
 
 def test_the_filter_says_which_sensors_it_dropped_and_why():

@@ -17,7 +17,7 @@ from forewarn.commands.enrol import enrolment
 from forewarn.commands.score import score
 from forewarn.errors import ForewarnError
 from forewarn.pipeline.graph import STEPS
-from forewarn.pipeline.runner import run_night
+from forewarn.pipeline.runner import describe, run_night
 from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
 from forewarn.registry.draft import ModelVersionDraft
@@ -192,6 +192,14 @@ def test_lost_releases_are_written_again_and_devices_take_the_next_one(plant, de
     assert channel_of(plant).bundle(running[MODEL])
     promotion.rollback(plant, MODEL, None, "ada", "")
     assert device() != running and channel_of(plant).latest().number == 3
+
+
+def test_a_release_folder_that_cannot_be_read_is_named_in_plain_words(plant):
+    shutil.rmtree(plant.releases)
+    plant.releases.write_text("")
+    with pytest.raises((ForewarnError, OSError)) as refusal:
+        promotion.rollback(plant, MODEL, None, "ada", "")
+    assert str(plant.releases) in describe(refusal.value) and "Errno" not in describe(refusal.value)
 
 
 def test_lost_keys_are_never_replaced_in_silence(plant):

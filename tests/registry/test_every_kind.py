@@ -13,7 +13,8 @@ from forewarn.models.forecasting import lstm
 from forewarn.notebook import fit, open_plant
 from forewarn.simulate.cylinders import cylinders
 from forewarn.simulate.embosser import embosser
-from forewarn.stores import open_snapshot, registry_of
+from forewarn.stores import bundle_of, open_snapshot, registry_of
+from forewarn_edge.kinds import load_bundle
 from plants import assert_mlflow_scores_alike, make_plant, night, simulated
 
 RUNNING = {"running_when": {"sensor": "motor_current", "above": 20}}
@@ -70,6 +71,11 @@ def test_a_history_that_is_scored_in_pieces_gets_the_scores_of_one_read_whole(tr
     middle = whole[0]["timestamp"].iloc[len(whole[0]) // 2]
     later = score(trained.plant, trained.model, "challenger", since=middle.value).to_pandas()
     pd.testing.assert_frame_equal(later, whole[0][len(whole[0]) // 2 :][later.columns].reset_index(drop=True))
+
+
+def test_a_bundle_knows_the_range_of_each_sensor_that_its_model_reads(trained):
+    bundle = load_bundle(bundle_of(trained.plant, trained.model, trained.result["challenger"]))
+    assert set(bundle.sensors) - {"cycle"} <= set(bundle.metadata.training_ranges)
 
 
 def test_each_version_shows_its_decision_data_set_losses_and_test_period(trained):

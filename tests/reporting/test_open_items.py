@@ -25,6 +25,12 @@ from plants import make_plant, outbox, text_of
 KEYS = st.tuples(st.sampled_from(["a", "b", None]), st.sampled_from(["x", "y"]), st.sampled_from(["", "f"]))
 
 
+def test_a_machines_anomaly_heads_the_items_of_the_sensors_that_show_it():
+    kinds = ["sensor_fault", "sensor_drift", "anomaly"]
+    problems = [Problem(step="s", machine="m", kind=kind, subject=kind, message="") for kind in kinds]
+    assert headline_of(update_items([], problems, bool, 0, "").open).startswith("Action needed: anomaly on m")
+
+
 class Nights(RuleBasedStateMachine):
     """Against a plain record of what is wrong, since when, and who knows."""
 

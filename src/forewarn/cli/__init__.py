@@ -28,5 +28,7 @@ def main() -> None:
     try:
         app(prog_name="forewarn")
     except (ForewarnError, OSError) as error:
-        complain(str(error))
+        from forewarn.pipeline.runner import describe
+
+        complain(describe(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -37,7 +37,8 @@ def score_bundle(
     """The scores of one of a model's bundles on a snapshot."""
     kind = kind_of(model, snapshot)
     pieces = load_pieces(snapshot, model.machine_name, model.machine, _margin(bundle, kind), since)
-    return pa.concat_tables((_score(bundle, kind, piece, explain) for piece in pieces), promote_options="default")
+    tables = (_score(bundle, kind, piece, since, explain) for piece in pieces)
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def check_usable(bundle: Bundle, kind: DetectorKind[Any], data: MachineData) -> None:
@@ -64,7 +65,7 @@ def score_machine(plant: Plant, machine: str, version: str = "champion", since: 
     scorers = {name: (_load(plant, name, version), kind_of(plant.config.model(name), snapshot)) for name in names}
     margin = max(_margin(*scorer) for scorer in scorers.values())
     return pa.concat_tables(
-        piece.without_margins(_most_probable(piece, {name: _score(*each, piece) for name, each in scorers.items()}))
+        _most_probable(piece, {name: _score(*scorer, piece, since) for name, scorer in scorers.items()})
         for piece in load_pieces(snapshot, machine, plant.config.machine(machine), margin, since)
     )
 
@@ -79,9 +80,11 @@ def _margin(bundle: Bundle, kind: DetectorKind[Any]) -> int:
     return kind.margin(bundle)
 
 
-def _score(bundle: Bundle, kind: DetectorKind[Any], piece: Piece, explain: bool = False) -> pa.Table:
+def _score(bundle: Bundle, kind: DetectorKind[Any], piece: Piece, since: int, explain: bool = False) -> pa.Table:
+    """A later piece is scored from a row earlier, so that a warning which goes on is not taken for a new one."""
     check_usable(bundle, kind, piece.data)
-    return piece.without_margins(kind.score(bundle, piece.data, piece.start, explain))
+    start = since if piece.start == since else max(since, piece.last_running_before)
+    return piece.without_margins(kind.score(bundle, piece.data, start, explain))
 
 
 def _most_probable(piece: Piece, scores: dict[str, pa.Table]) -> pa.Table:
@@ -101,4 +104,4 @@ def _most_probable(piece: Piece, scores: dict[str, pa.Table]) -> pa.Table:
         "uncertainty": uncertainty,
         "warning": (winner >= 0).astype(np.int8),
     }
-    return timed_table(times.astype("datetime64[ns]"), columns)
+    return piece.without_margins(timed_table(times.astype("datetime64[ns]"), columns))

@@ -24,6 +24,13 @@ class Piece:
     start: int
     end: int
 
+    @property
+    def last_running_before(self) -> int:
+        """The time of the last row before `start` in which the machine ran, or else `start`."""
+        times = self.data.rows.steps[self.data.running] * self.data.rows.every
+        earlier = times[times < self.start]
+        return int(earlier[-1]) if len(earlier) else self.start
+
     def without_margins(self, table: pa.Table) -> pa.Table:
         """The piece's own part of a table that was made from its data."""
         first, stop = times_of(table).searchsorted([self.start, self.end])
@@ -33,7 +40,10 @@ class Piece:
 def load_pieces(
     snapshot: Snapshot, name: str, machine: Machine, margin: int, since: int = -FAR_FUTURE, exact: bool = False
 ) -> Iterator[Piece]:
-    """A machine's rows from the time `since`, in one piece at least. Each has `margin` more steps on both sides."""
+    """A machine's rows from the time `since`, in one piece at least. Each has `margin` more steps on both sides.
+
+    Before it, each also has a quarter of a piece, as a warning may carry over a stop of the machine.
+    """
     index, newest = snapshot.contents(name), snapshot.newest(name)
     counts, every = RowCounts(index), index.every or 1
     last, reach = newest // every, (margin + index.stale_after) * every
@@ -41,7 +51,9 @@ def load_pieces(
     later_rows = np.arange(room, counts.within([(since // every, last)]), room)
     borders = [counts.start_of_last(rows, last) * every for rows in later_rows[::-1]]
     for start, end in pairwise([since, *borders, FAR_FUTURE]):
-        data = load_period(snapshot, name, machine, min(start, newest) - reach, end + reach, exact)
+        own = min(start, newest)
+        lead_in = min(own - reach, counts.start_of_last(room / 4, own // every) * every)
+        data = load_period(snapshot, name, machine, lead_in, end + reach, exact)
         if len(data.rows):
             yield Piece(data, start, end)
 

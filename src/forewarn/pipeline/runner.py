@@ -94,7 +94,7 @@ def describe(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Raise `every`, limit `history`, or `ignore` some sensors."
-    if isinstance(error, OSError) and error.errno in _ADVICE:
+    if isinstance(error, OSError) and error.errno and (error.errno in _ADVICE or error.filename):
         place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror}. {_ADVICE[error.errno]}"
+        return f"{place}{error.strerror}. {_ADVICE.get(error.errno, '')}".strip()
     return f"{type(error).__name__}: {error}"

@@ -123,10 +123,15 @@ def remind(items: Iterable[OpenItem], now: int) -> list[OpenItem]:
 
 
 def by_urgency(items: Iterable[OpenItem]) -> list[OpenItem]:
-    """Unacknowledged items first. Among those, the whole plant's, then failed steps, then the newest."""
+    """Unacknowledged items first. Among those, the whole plant's, then failed steps, then the newest.
+
+    Of one night's items, a machine's anomaly or leak comes first, as it may be why its sensors look wrong.
+    """
 
     def urgency(item: OpenItem) -> tuple[object, ...]:
-        return bool(item.acknowledgement), bool(item.machine), not item.is_failure, -item.announced, item.machine or ""
+        is_symptom = item.kind not in ("anomaly", "leak")
+        first = bool(item.acknowledgement), bool(item.machine), not item.is_failure
+        return *first, -item.announced, is_symptom, item.machine or ""
 
     return sorted(items, key=urgency)
 

@@ -17,6 +17,8 @@ LARGEST = 1e30
 _INTEGER_ENDS = (3276.7, 3276.8, 32767, 32768, 6553.5, 65535, 2**31 - 1, 2**31, 2**32 - 1)
 SENTINELS = (888.8, 999.9, 999, 9999, 9999.9, 99999, 999999, *_INTEGER_ENDS)
 """What loggers write, with either sign, for a probe that is open or absent."""
+NEGATIVE_SENTINELS = (-99, -99.9, *(-size for size in SENTINELS))
+"""A valve may well be 99% open, so the first two count only with this sign."""
 
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,'\u2019]*|[.,]\d+)(?:[ \xa0\u202f]\d{3}[\d.,]*)*(?:e[+-]?\d+)?)\s*(.*)")
 _SIGN = re.compile(r"^([+-])\s+(?=\d)")
@@ -97,3 +99,8 @@ def is_far(size: Any, largest: float) -> Any:
     `size` is a number without its sign, or an array of them.
     """
     return (size > 10 * largest) & (largest > 0)
+
+
+def is_far_below(value: Any, lowest: float, largest: float) -> Any:
+    """Whether a negative sentinel means a broken probe, since the other readings are not nearly as far below zero."""
+    return (value < 10 * min(lowest, 0)) & (largest > 0)

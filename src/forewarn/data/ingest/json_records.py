@@ -13,7 +13,7 @@ from forewarn.data import limits
 from forewarn.data.ingest.raw_table import RawTable
 from forewarn.data.readings import DataIssue
 from forewarn.errors import BadFile
-from forewarn_edge.cleaning.nesting import SeveralLists, flattened
+from forewarn_edge.cleaning.nesting import AmbiguousRecord, flattened
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _LIST_OF_RECORDS = re.compile(r"\[\s*(?=\{)")
@@ -108,8 +108,8 @@ def _table(records: list[Any], lines: list[int], errors: list[DataIssue] | None 
     if any(type(value) in (dict, list) for record in records for value in record.values()):
         try:
             flat = [(row, line) for record, line in zip(records, lines, strict=True) for row in flattened(record)]
-        except SeveralLists as key:
-            raise BadFile(f"a record has several lists of records, such as `{key}`. Export one of them.") from None
+        except AmbiguousRecord as error:
+            raise BadFile(f"{error}. Export one of them.") from None
         records, lines = [row for row, _ in flat], [line for _, line in flat]
     names = dict.fromkeys(chain.from_iterable(records))
     limits.check_sensors(len(names))

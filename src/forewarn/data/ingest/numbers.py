@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 from forewarn.errors import AmbiguousValue
 from forewarn_edge.cleaning.numbers import (
     LARGEST,
+    NEGATIVE_SENTINELS,
     SENTINELS,
     SWITCH,
     WORDS,
     decimal_of,
     is_ambiguous,
     is_far,
+    is_far_below,
     is_unit,
     missing_numbers,
     normalised,
@@ -162,10 +164,11 @@ class NumericColumn:
 
 
 def _far_sentinels(values: Floats) -> Mask:
-    """The values that loggers use for a broken probe, where they are ten times as large as any other reading."""
+    """The values that loggers use for a broken probe, where they are ten times as far out as any other reading."""
     sizes = np.abs(values)
-    if not np.count_nonzero(sizes >= min(SENTINELS)):
+    if not np.count_nonzero((sizes >= min(SENTINELS)) | (values <= max(NEGATIVE_SENTINELS))):
         return np.zeros(len(values), bool)
-    is_sentinel = np.isin(sizes, SENTINELS)
-    largest = np.fmax.reduce(sizes[~is_sentinel], initial=0)
-    return is_sentinel & is_far(sizes, largest)
+    is_high, is_low = np.isin(values, SENTINELS), np.isin(values, NEGATIVE_SENTINELS)
+    others = values[~(is_high | is_low)]
+    lowest, largest = np.fmin.reduce(others, initial=0), np.fmax.reduce(np.abs(others), initial=0)
+    return (is_high & is_far(values, largest)) | (is_low & is_far_below(values, lowest, largest))

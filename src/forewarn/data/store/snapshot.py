@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import compress, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,7 +93,8 @@ class Snapshot:
         if not any(partition.rows for partition in partitions.values()):
             raise ForewarnError(f"{machine} has no rows{' before that time' if contents.rows else ' yet'}.")
         names, opened = list(partitions), cache(self.parquet if only is None else self._unchecked)
-        start = min(sum(each.last * contents.every < since for each in partitions.values()), len(names) - 1)
+        reaches = (each.rows and each.last * contents.every >= since for each in partitions.values())
+        start = next(compress(count(), reaches), len(names) - 1)
         earlier = [name for name in names[:start] if contents.holds and partitions[name].rows]
         fields: dict[str, pa.Field] = {}
         for name in [*earlier, *names[start:]]:
@@ -121,15 +123,14 @@ class Snapshot:
         return list(self._footer(f"{machine}/{filled[-1]}.parquet").fields)[1:] if filled else []
 
     def sensors(self, machine: str, known: Collection[str] = ()) -> list[str]:
-        """The columns with a reading anywhere in the machine's history. Those `known` to have one are not read."""
+        """The columns with a reading anywhere in the machine's history. Some may be `known` to have one."""
         names = [f"{machine}/{name}.parquet" for name in _before(self.until, self.contents(machine))]
-
-        def has_reading(sensor: str) -> bool:
-            holders = (name for name in reversed(names) if sensor in self._footer(name).fields)
-            return any(_any(self._unchecked(name).read([sensor])[0].to_numpy()) for name in holders)
-
         columns = dict.fromkeys(column for name in names for column in self._footer(name).fields if column != TIME)
-        return [column for column in columns if column in known or has_reading(column)]
+        found = set(known)
+        for name in reversed(names):
+            if (self._footer(name).fields.keys() & columns.keys()) - found:
+                found |= self._recorded(name)
+        return [column for column in columns if column in found]
 
     def label_records(self, machine: str) -> pa.Table:
         """The machine's alarm codes, classes, cycle numbers and log entries."""
@@ -173,6 +174,17 @@ class Snapshot:
             file = self._unchecked(name)
             self._footers[name] = _Footer({each.name: each for each in file.schema_arrow}, empty_columns(file.metadata))
         return self._footers[name]
+
+    def _recorded(self, name: str) -> set[str]:
+        """The columns of one of its Parquet files that have a reading."""
+        if name not in self._recorded_columns:
+            file, columns = self.parquet(name), self._footer(name).fields.keys() - {TIME}
+            self._recorded_columns[name] = {each for each in columns if _any(file.read([each])[0].to_numpy())}
+        return self._recorded_columns[name]
+
+    @cached_property
+    def _recorded_columns(self) -> dict[str, set[str]]:
+        return {}
 
     @cached_property
     def _footers(self) -> dict[str, _Footer]:

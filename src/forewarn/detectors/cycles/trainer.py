@@ -209,6 +209,9 @@ class CycleTrainer(Trainer[CycleResult]):
             normal=normal_class(self.model, classes.tolist()),
             leaks=leaks,
             cost=air_cost(self.model) if leaks else None,
+            training_ranges={
+                sensor: (float(each.min()), float(each.max())) for sensor, each in cycles[seen].curves.items()
+            },
             learned_until_step={each: int(cycles.first[seen][names[seen] == each].max()) for each in classes.tolist()},
         )
         leak_estimator = self._leak_estimator(metadata, y)

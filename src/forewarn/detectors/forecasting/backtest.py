@@ -70,12 +70,21 @@ def backtest(
     model: ForecastSpec, snapshot: Snapshot, nights: int, on_night: Callable[[str], None]
 ) -> list[ReplayedNight]:
     """Replay the last nights after which the machine sent data."""
-    name, machine = model.machine_name, model.machine
-    times = snapshot.rows(name, only=lambda sensor: False).steps * machine.step
-    ages = np.unique((times[-1] - times) // DAY)[:-1][:nights]
-    if len(ages) == 0:
+    name, cuts = model.machine_name, _last_nights(snapshot, model.machine_name, nights)
+    if not cuts:
         raise ForewarnError(f"{name} has less than two days of data, so there is no night to replay.")
-    cuts = (times[-1] + 1 - (ages[::-1] + 1) * DAY).tolist()
-    context = longest_window(model.detector.candidates, model.horizon) + model.horizon + 2 * machine.stale_steps
-    replayed = load_period(snapshot, name, machine, cuts[0] - (context + model.merge_within) * machine.step)
+    index, window = snapshot.contents(name), longest_window(model.detector.candidates, model.horizon)
+    context = window + model.horizon + model.merge_within + 2 * index.stale_after
+    replayed = load_period(snapshot, name, model.machine, cuts[0] - context * index.every)
     return replay(model, replayed, lambda time: load_history(replace(snapshot, until=time), model), cuts, on_night)
+
+
+def _last_nights(snapshot: Snapshot, machine: str, nights: int) -> list[int]:
+    """The start of each of the last days that have rows, counted back from the newest row. None is before the first."""
+    newest, oldest, days = snapshot.newest(machine), snapshot.oldest(machine), nights + 1
+    while True:
+        rows = snapshot.rows(machine, since := max(oldest, newest + 1 - days * DAY))
+        ages = np.unique((newest - rows.steps * rows.every) // DAY)[:-1][:nights]
+        if len(ages) == nights or since == oldest:
+            return (newest + 1 - (ages[::-1] + 1) * DAY).tolist()
+        days *= 2

@@ -30,7 +30,7 @@ from forewarn.features.windows import window_features
 from forewarn.gc_tuning import release_freed_memory
 from forewarn.labels.dataset import LabelledData
 from forewarn.models.forecasting import one_sensor
-from forewarn.models.forecasting.candidates import TREES, has_recurrent, learners, longest_window
+from forewarn.models.forecasting.candidates import LSTM, TREES, has_recurrent, learners, longest_window
 from forewarn.models.forecasting.protocol import Candidate, TrainingData
 from forewarn.parallel import side_by_side
 from forewarn.registry.draft import ModelVersionDraft
@@ -206,11 +206,11 @@ class ForecastTrainer(Trainer[ForecastResult]):
                 except CandidateError as error:
                     self.failures.append(str(error))
 
-        if recurrent := [name for name in learn if has_recurrent([name])]:
-            train(name for name in learn if name not in recurrent)
+        if LSTM in learn:
+            train(name for name in learn if name != LSTM)
             # An LSTM needs the memory that another learner would take, so only light work runs beside it.
-            side_by_side(lambda: train(recurrent), lambda: (self.threshold_baseline, self._revealing_sensor))
-        elif TREES in learn and len(learn) > 1:
+            side_by_side(lambda: train([LSTM]), lambda: (self.threshold_baseline, self._revealing_sensor))
+        elif TREES in learn and len(learn) > 1 and not has_recurrent(learn):
             side_by_side(lambda: train(name for name in learn if name != TREES), lambda: train([TREES]))
         else:
             train(learn)

@@ -17,12 +17,12 @@ class _BuiltIn(NamedTuple):
     is_recurrent: bool = False
 
 
-TREES = "trees"
+TREES, LSTM = "trees", "lstm"
 _BUILT_IN = {
     "aldnet": _BuiltIn("aldnet_candidate"),
     TREES: _BuiltIn("trees", ("onnxmltools.convert.xgboost",)),
     "aldnet_windows": _BuiltIn("aldnet_candidate"),
-    "lstm": _BuiltIn("lstm", is_recurrent=True),
+    LSTM: _BuiltIn("lstm", is_recurrent=True),
     "lstm_paper": _BuiltIn("lstm", is_recurrent=True),
 }
 """Simplest first. Each is imported on demand, so a plant that uses only trees never waits for torch."""

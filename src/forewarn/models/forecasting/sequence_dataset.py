@@ -85,7 +85,7 @@ class SequenceDataset:
         )
 
     def for_fold(self, fold: Fold) -> Self:
-        """The dataset without the labels that a fold excludes. It shares the ranked rows with this one."""
+        """The dataset without the labels that a fold excludes, and with its own look-alikes. It shares the ranks."""
         first, stop = np.append(self._places, len(self._counted))[
             np.minimum([fold.excluded.start, fold.excluded.stop], len(self._places))
         ]
@@ -121,7 +121,8 @@ class SequenceDataset:
         )
 
     def _rows_at(self, places: Ints) -> Tensor:
-        return self._inputs(self._entries[torch.from_numpy(places).to(self._device)])
+        """On the processor, as CUDA's solver may fail if several threads make its first call together."""
+        return self._inputs(self._entries[torch.from_numpy(places).to(self._device)]).cpu()
 
     def _inputs(self, entries: Tensor) -> Tensor:
         return functional.embedding(entries, self._ranks).float().div_(_LEVELS)
@@ -129,10 +130,10 @@ class SequenceDataset:
 
 def _most_alike(ordinary: Tensor, positive: Tensor) -> Ints:
     """The ordinary rows that a linear discriminant finds most like the positive ones."""
-    covariance = ordinary[:: 1 + len(ordinary) // 20_000].T.cov(correction=0)
+    covariance = torch.atleast_2d(ordinary[:: 1 + len(ordinary) // 20_000].T.cov(correction=0))
     covariance.diagonal().add_(_RIDGE)
     scores = ordinary @ torch.linalg.solve(covariance, positive.mean(0) - ordinary.mean(0))
-    return scores.topk(math.ceil(len(ordinary) * LOOK_ALIKES)).indices.cpu().numpy()
+    return scores.topk(math.ceil(len(ordinary) * LOOK_ALIKES)).indices.numpy()
 
 
 def _ranks(inputs: SequenceFeatures, rows: SensorFrame, at: Ints) -> Tensor:
