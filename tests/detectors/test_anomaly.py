@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,10 +17,14 @@ from forewarn.config.candidates import CandidateError
 from forewarn.detectors.anomaly import gate
 from forewarn.detectors.anomaly.trial import TrialResult
 from forewarn.simulate.exports import write_daily
+from forewarn_edge.agent.engine import ScoringEngine
+from forewarn_edge.agent.updates import Model, Release
+from forewarn_edge.anomaly.normal import Check
 from forewarn_edge.anomaly.warning_policy import stretches
-from plants import make_plant, night, outbox, text_of
+from plants import make_plant, night, outbox, rows_of, text_of
 from pumps import A_DAY, EVERY, a_night, during, pump, trainer_of, warned
 
+STOPS = {"running_when": {"sensor": "current", "above": 5}}
 FOREST = {"name": "forest", "estimator": "sklearn.ensemble.IsolationForest", "params": {"n_estimators": 5}}
 SVM = {"name": "svm", "estimator": "sklearn.svm.OneClassSVM", "params": {"nu": 0.05}}
 
@@ -58,6 +63,78 @@ def test_a_warning_stays_until_it_is_accepted_and_then_other_faults_are_still_fo
     assert "accepted as normal" in result.reason
     table.loc[during(table, 31), "vibration"] += 1
     assert stretches(warned(champion, table, 27))[:, 0] // A_DAY == [31]
+
+
+def test_accepting_a_warning_does_not_accept_another_fault_that_begins_before_the_next_night():
+    table = pump(20)
+    table.loc[during(table, 15.3), "vibration"] += 3
+    table.loc[during(table, 16.5), "oil"] += 25
+    _, old = nights(table, [14, 16])
+    results, champion = nights(table, [17, 18, 20], old, log=[(15.3, 16, "false")])
+    trainer = trainer_of(table[: 17 * A_DAY], log=[(15.3, 16, "false")]).continue_from(old.onnx, None)
+    trainer.add_notes(results[0], old.onnx)  # a night's email is of the champion that ran in the day
+    assert all("since 2026-03-18 12:00: `oil`" in result.alerts[0] for result in results)
+    assert warned(champion, table, 19)[during(table, 19)].all()
+
+
+@pytest.mark.parametrize("learned", [14, 25])
+def test_a_night_that_is_run_again_after_an_early_verdict_leaves_no_warning_that_nobody_hears_of(learned):
+    table, day = pump(40)[: (learned + 5) * A_DAY].copy(), learned + 1
+    table.loc[during(table, day - 0.08), "vibration"] += 3
+    _, champion = nights(table, [learned, day])
+    log = [(day - 0.08, day - 1 / A_DAY, "false")]
+    (_, result), champion = nights(table, [day, day + 1], champion, log=log)
+    assert bool(result.alerts) == warned(champion, table, day)[(day + 1) * A_DAY - 1]
+    results, champion = nights(table, [day + 2, day + 4], champion, log=[*log, (day + 0.5, day + 1, "false")])
+    assert not results[-1].alerts and not warned(champion, table, day + 3).any()
+
+
+def test_a_warning_can_still_be_judged_after_a_weekend_without_running():
+    table = pump(18)
+    table.loc[during(table, 15.5), "vibration"] += 3
+    table.loc[during(table, 16), "current"] = 0
+    (_, friday, monday), champion = nights(table, [14, 16, 18], machine=STOPS)
+    assert (monday.warnings, monday.alerts) == (friday.warnings, friday.alerts) and monday.warnings[-1].is_open
+    assert nights(table, [18], champion, machine=STOPS, log=[(15.5, 16, "false")])[0][0].alerts == []
+
+
+def test_a_warning_that_was_accepted_by_mistake_comes_back_when_the_verdict_is_corrected():
+    table = pump(21)
+    table.loc[during(table, 15.3), "vibration"] += 3
+    _, champion = nights(table, [14, 16])
+    (accepted, _), champion = nights(table, [17, 18], champion, log=[(15.3, 16, "false")])
+    results, champion = nights(table, [19, 21], champion, log=[(15.3, 16, "real")])
+    assert not accepted.alerts and "since been judged a fault" in results[0].reason
+    assert all("`vibration`" in result.alerts[0] for result in results)
+    assert warned(champion, table, 20)[during(table, 20)].all()
+
+
+def test_a_sensor_that_comes_later_leaves_the_anchor_of_the_others_as_it_was():
+    table = pump(24)
+    table["oil"] += np.clip(np.arange(len(table)) / A_DAY - 14, 0, None) / 100
+    _, first = nights(table, [14])
+    noise = np.random.default_rng(1).normal(0, 0.5, len(table))
+    table["power"] = np.where(during(table, 14), table["flow"] + table["oil"] + noise, np.nan)
+    _, later = nights(table, [22], first)
+    assert later.normal.sensors == [*first.normal.sensors, "power"]
+    assert later.metadata.provenance.anchored_until == first.metadata.provenance.anchored_until
+    rows, at = rows_of(table, EVERY), np.arange(22 * A_DAY, 24 * A_DAY)
+    before, after = (each.normal.departures(each.windows(rows, at)) - each.normal.centres for each in (first, later))
+    np.testing.assert_allclose(after[:, Check.ANCHOR, :-1], before[:, Check.ANCHOR], atol=0.01)
+    np.testing.assert_allclose(after[:, Check.ANCHOR, -1], after[:, Check.SLOW, -1], atol=0.01)
+
+
+def test_a_device_gives_one_warning_for_an_anomaly_that_lasts_through_stops():
+    table = pump(16)
+    table.loc[table["timestamp"].dt.hour % 6 == 5, "current"] = 0
+    table.loc[during(table, 15.1), "vibration"] += 3
+    engine, states = ScoringEngine(2, False), []
+    released = SimpleNamespace(machine="p", version=1)
+    engine.switch(Release(1, [Model("p.health", released, nights(table, [14], machine=STOPS)[1])]))
+    for record in table[14 * A_DAY :].to_dict("records"):
+        engine.offer("p", record | {"timestamp": f"{record['timestamp'].isoformat()}Z"})
+        states += [event["type"] for event in engine.events()]
+    assert "stopped" in states and states[states.index("warning") :] == ["warning"]
 
 
 def test_a_mended_fault_is_never_learned_and_is_found_again():

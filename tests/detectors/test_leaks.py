@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,7 +22,9 @@ from forewarn.stores import history_of, open_snapshot, registry_of
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.updates import Model, Release
 from forewarn_edge.cycles.bundle import CycleBundle
+from forewarn_edge.cycles.scorer import CycleScorer
 from forewarn_edge.manifest import ReleasedModel
+from forewarn_edge.stream.buffer import StreamBuffer
 from plants import assert_mlflow_scores_alike, make_plant, night, outbox, rows_of, text_of
 
 MODEL, CYCLES = "rig.seals", 24
@@ -74,6 +77,20 @@ def replayed(bundle, table):
         if row % 200 == 0:
             events += engine.events()
     return json.loads(json.dumps([*events, *engine.events(final=True)], allow_nan=False))
+
+
+def test_a_device_goes_on_judging_cycles_when_its_rows_start_again_at_earlier_steps(leaking):
+    scorer, found = CycleScorer(), []
+    for start in ("2026-05-02", "2026-05-01"):  # as after a larger `every`, or a clock that was set back
+        buffer = StreamBuffer(leaking.bundle.metadata.input_schema, 0, Counter(), live=False)
+        scorer.prepare(leaking.bundle, buffer)
+        table = recording([(0, 0)], 4, seed=15, start=start)
+        for time, flow in zip(table["timestamp"].dt.strftime("%FT%T.%fZ"), table["flow"].tolist(), strict=True):
+            buffer.offer({"timestamp": time, "flow": flow})
+        buffer.advance(final=True)
+        events = scorer.score(leaking.bundle, buffer, final=False, with_scores=False)
+        found.append({event["time"][:10] for event in events if event["type"] == "cycle"})
+    assert found == [{"2026-05-02"}, {"2026-05-01"}]
 
 
 def test_sizes_that_were_never_trained_get_their_cylinder_and_rate(leaking):

@@ -102,6 +102,8 @@ def _newest_release(home: Path, device: Device) -> Release:
         updater.pull()
     except ReleaseRejected as error:
         logging.warning("Release refused: %s", error)
+    except OSError as error:
+        logging.warning("The newest release cannot be fetched or stored: %s", error)
     return updater.current() or Release(0, [])
 
 

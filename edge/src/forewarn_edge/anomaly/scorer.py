@@ -52,6 +52,8 @@ class AnomalyScorer(StreamScorer[AnomalyBundle]):
                     yield {"type": "score", **event, "warning": warning}
             absent = list(compress(bundle.sensors, lacking))
             state = WARNING if warning else _quiet_state(bundle, absent, is_running=score is not None)
+            if state == STOPPED and self.state == WARNING:  # a long anomaly is one warning, also through stops
+                continue
             if self.change_state(state):
                 event |= bundle.explain(rows, row).fields if warning else {}
                 yield {"type": state, **event, **({"missing": absent} if absent else {})}

@@ -40,6 +40,8 @@ class CycleScorer(StreamScorer[CycleBundle]):
     def score(self, bundle: CycleBundle, buffer: StreamBuffer, final: bool, with_scores: bool) -> Iterator[Event]:
         segmenter, rule = bundle.metadata.segmenter, bundle.metadata.running_when
         rows = buffer.rows([*bundle.sensors, segmenter.column] if segmenter.column else bundle.sensors)
+        if len(rows) and rows.steps[-1] < self._last_step:  # the clock was set back, or `every` has grown
+            self._last_step, self._last_cycle_start = -FAR_FUTURE, None
         if not len(rows) or not (final or rows.steps[-1] - self._last_step >= segmenter.length // 4):
             return
         rows = rows[rows.position(self._last_step - 4 * segmenter.length) :]

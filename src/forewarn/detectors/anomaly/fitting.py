@@ -1,7 +1,7 @@
 """From a machine's normal rows to an anomaly model's bundle."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from forewarn.export.bundle import input_schema_of, with_self_test
 from forewarn.export.onnx_builder import Graph
 from forewarn.features.selection import silent_sensors, unusable_reason
 from forewarn.models.anomaly.learning import LearnedNormal, NormalLearner
-from forewarn.models.anomaly.residuals import anchored, largest_ratio, widened
+from forewarn.models.anomaly.residuals import anchored, largest_ratio, widened, with_anchor_of_some
 from forewarn_edge.anomaly.bundle import AnomalyBundle, AnomalyMetadata, Provenance
 from forewarn_edge.anomaly.normal import Check, Normal
 from forewarn_edge.anomaly.windows import Windows, windows_of
@@ -126,7 +126,10 @@ class AnomalyFit:
 
     @cached_property
     def _inherited_anchor(self) -> tuple[Normal, int] | None:
-        """If the sensors or the settings have changed, it is learned again from its own period, where that can be."""
+        """If the sensors or the settings have changed, it is learned again from its own period, where that can be.
+
+        A sensor that came later has no readings there. It alone is anchored to tonight's rows.
+        """
         earlier = self.predecessor
         if earlier is None or (until := earlier.metadata.provenance.anchored_until) is None:
             return None
@@ -135,6 +138,10 @@ class AnomalyFit:
             return earlier.normal, until
         rows = self.rows.rows
         then = self.chosen & (rows.steps * rows.every <= until)
-        if np.count_nonzero(then) < MIN_ROWS or any(np.isnan(rows.held(name)[then]).all() for name in self.sensors):
+        had_readings = [name for name in self.sensors if not np.isnan(rows.held(name)[then]).all()]
+        if np.count_nonzero(then) < MIN_ROWS or not had_readings:
             return None
-        return self._learner.learn(then).normal, until
+        if had_readings == self.sensors:
+            return self._learner.learn(then).normal, until
+        older = replace(self._learner, sensors=had_readings).learn(then).normal
+        return with_anchor_of_some(self.learned.normal, older), until

@@ -3,13 +3,13 @@
 import numpy as np
 
 from forewarn.detectors.anomaly.alert import anomaly_alert
-from forewarn.detectors.anomaly.known_events import KnownEvents
+from forewarn.detectors.anomaly.normal_rows import NormalRows
 from forewarn.detectors.anomaly.periods import merged, overlaps, warning_periods
 from forewarn.evaluation.decision import GateResult
 from forewarn.evaluation.metrics import WarningEpisode
 from forewarn.times import DAY, format_duration
 from forewarn_edge.anomaly.bundle import AnomalyBundle, Period, Scores
-from forewarn_edge.grid import Ints
+from forewarn_edge.grid import Floats, Ints
 
 ANOMALY = "anomaly"
 """The topic of the alert, and so the kind of its open item."""
@@ -17,18 +17,26 @@ WARNINGS, WARNING_DAYS = 15, 7
 """The last so many warnings, from so many days, are offered for a verdict."""
 
 
-def judge_last_days(gate_result: GateResult, champion: AnomalyBundle, events: KnownEvents) -> None:
-    """List the champion's recent warnings. Those of the last day are an alert until they end and get a verdict."""
-    rows, provenance = events.data.rows, champion.metadata.provenance
+def judge_last_days(gate_result: GateResult, champion: AnomalyBundle, normal: NormalRows) -> None:
+    """List the champion's recent warnings. Those of the last day are an alert until they end and get a verdict.
+
+    If the machine stood still all day, its last day is the last on which it ran.
+    """
+    events, rows, provenance = normal.events, normal.rows, champion.metadata.provenance
     newest = int(rows.steps[-1]) * rows.every
     # A warning that lasts is followed from its start, which lies no further back than the last learned row.
     since = min(newest - WARNING_DAYS * DAY, provenance.until)
     scores = champion.score(rows, rows.position(since // rows.every))
     times = rows.steps[scores.at] * rows.every
-    if not (is_today := times > newest - DAY).any():
+    if not len(times):
         return
+    if (is_today := times > newest - DAY).any():
+        _add_last_day_figures(gate_result, scores.score[is_today], int(scores.warning[is_today].sum()) * rows.every)
+    else:
+        newest = int(times[-1])
     own = [each for each in warning_periods(rows, scores) if each[1] > newest - WARNING_DAYS * DAY]
-    periods = merged([*own, *(each for each in provenance.set_aside if overlaps(each, own))])[-WARNINGS:]
+    periods = merged([*own, *(each for each in provenance.set_aside if overlaps(each, own))])
+    periods = [part for each in periods for part in _split_after(normal.accepted, each, times)][-WARNINGS:]
     open_warnings = []
     for start, end in periods:
         peak = _peak(scores, times, (start, end))
@@ -45,15 +53,27 @@ def judge_last_days(gate_result: GateResult, champion: AnomalyBundle, events: Kn
         gate_result.warnings.append(warning)
         if warning.is_open:
             open_warnings.append((warning, int(scores.at[peak])))
-    in_warning = int(np.count_nonzero(scores.warning[is_today])) * rows.every
-    highest = float(scores.score[is_today].max())
-    gate_result.last_day_figures = {"hours in warning": in_warning * 24 / DAY, "highest score": highest}
-    verdict = f"warned for {format_duration(in_warning)}" if in_warning else "found the machine normal"
-    gate_result.notes.append(f"In the last day the champion {verdict}. Its highest score was {highest:.2f}; 1 warns.")
     alert = ""
     if open_warnings:
         alert, gate_result.alert_details[ANOMALY] = anomaly_alert(open_warnings, int(times[-1]), champion, events)
     gate_result.set_alert(ANOMALY, alert)
+
+
+def _add_last_day_figures(gate_result: GateResult, scores: Floats, in_warning: int) -> None:
+    highest = float(scores.max())
+    gate_result.last_day_figures = {"hours in warning": in_warning * 24 / DAY, "highest score": highest}
+    verdict = f"warned for {format_duration(in_warning)}" if in_warning else "found the machine normal"
+    gate_result.notes.append(f"In the last day the champion {verdict}. Its highest score was {highest:.2f}; 1 warns.")
+
+
+def _split_after(accepted: list[Period], warning: Period, times: Ints) -> list[Period]:
+    """A warning, or its two parts if it goes on after what was accepted of it. `times` are those of the scores."""
+    covered = max((each[1] for each in accepted if overlaps(each, [warning])), default=warning[1])
+    if covered >= warning[1]:
+        return [warning]
+    after = int(times.searchsorted(covered, "right"))
+    rest = int(times[after]), warning[1]
+    return [(warning[0], int(times[after - 1])), rest] if after and times[after - 1] >= warning[0] else [rest]
 
 
 def _peak(scores: Scores, times: Ints, period: Period) -> int:

@@ -11,11 +11,13 @@ from forewarn.detectors.anomaly.known_events import KnownEvents
 from forewarn.detectors.anomaly.periods import merged, overlaps, rows_in, warning_periods
 from forewarn.times import DAY
 from forewarn_edge.anomaly.bundle import AnomalyBundle, Period
+from forewarn_edge.anomaly.warning_policy import THRESHOLD
 from forewarn_edge.anomaly.windows import BLOCKS, Spans
 from forewarn_edge.grid import FAR_FUTURE, Mask, SensorFrame
 
 ACCEPTANCE_REACH = 2 * DAY
 """A verdict covers the rest of its warning for so long, since the warning goes on until the next night."""
+_COMPARED_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,8 @@ class NormalRows:
     """The start of the earliest open drift finding."""
     warnings: tuple[Period, ...] = ()
     """Those of earlier models."""
-    spans: Spans | None = None
-    """Of the last of those models."""
+    judge: AnomalyBundle | None = None
+    """The last of those models."""
 
     def after(self, model: AnomalyBundle) -> Self:
         """The same, with a model's warnings, and those that it knew of.
@@ -38,7 +40,7 @@ class NormalRows:
         provenance = model.metadata.provenance
         own = unseen_warnings(model, self.rows) if is_experienced(model) and can_score(model, self.events.data) else []
         warnings = merged([*self.warnings, *provenance.set_aside, *provenance.accepted, *own])
-        return replace(self, warnings=tuple(warnings), spans=model.normal.spans)
+        return replace(self, warnings=tuple(warnings), judge=model)
 
     @property
     def rows(self) -> SensorFrame:
@@ -49,7 +51,7 @@ class NormalRows:
         """The stretches that a person has judged to be normal."""
         verdicts = self.events.verdicts("false")
         reached = [
-            (first, min(last, verdict[1] + ACCEPTANCE_REACH))
+            (first, self._reach(verdict, min(last, verdict[1] + ACCEPTANCE_REACH)))
             for verdict in verdicts
             for first, last in self.warnings
             if overlaps(verdict, [(first, last)])
@@ -77,10 +79,25 @@ class NormalRows:
             normal = (normal & rows_in(rows, healthy)) | rows_in(rows, over)
         return (normal | rows_in(rows, self.accepted)) & self.events.data.running & ~self.events.abnormal
 
+    def _reach(self, verdict: Period, end: int) -> int:
+        """How far a verdict covers a warning that goes on until `end`: to just before another sensor departs.
+
+        What the last model already holds as accepted, or as set aside after the verdict, stays so.
+        """
+        model = self.judge
+        if model is None or not can_score(model, self.events.data):
+            return end
+        provenance = model.metadata.provenance
+        end = min([end, *(first - 1 for first, _ in provenance.set_aside if first > verdict[1])])
+        settled = max([verdict[1], *(last for first, last in provenance.accepted if first <= end)])
+        departs = _another_sensor_departs(model, self.rows, verdict, (settled + 1, end)) if settled < end else None
+        return end if departs is None else departs - 1
+
     def _in_doubt(self) -> Mask:
         """A long warning is raised by the slow checks, which are late, so the rows before it are in doubt too."""
         doubt = self.rows.steps * self.rows.every >= (self.doubtful_since or FAR_FUTURE)
-        if spans := self.spans:
+        if self.judge:
+            spans = self.judge.normal.spans
             long = [each for each in self.set_aside if is_long(each, spans, self.rows.every)]
             doubt |= rows_in(self.rows, self.set_aside, 2 * spans.short) | rows_in(self.rows, long, spans.context)
         return doubt
@@ -97,6 +114,24 @@ def is_long(period: Period, spans: Spans, every: int) -> bool:
 
 
 def unseen_warnings(model: AnomalyBundle, rows: SensorFrame) -> list[Period]:
-    """A model's warnings after the last row that it learned from."""
-    first = int(np.searchsorted(rows.steps, model.metadata.provenance.until // rows.every, "right"))
-    return warning_periods(rows, model.score(rows, first))
+    """A model's warnings after the last row that it learned from. An accepted one that goes on starts at that row."""
+    provenance = model.metadata.provenance
+    scores = model.score(rows, int(np.searchsorted(rows.steps, provenance.until // rows.every, "right")))
+    found = warning_periods(rows, scores)
+    if scores.warning[:1].any() and overlaps((provenance.until, provenance.until), provenance.accepted):
+        found[0] = provenance.until, found[0][1]
+    return found
+
+
+def _another_sensor_departs(model: AnomalyBundle, rows: SensorFrame, judged: Period, later: Period) -> int | None:
+    """When a sensor that was within its limits on the last day of one period first leaves them in a later one."""
+    last_day, is_running = (max(judged[0], judged[1] - DAY), judged[1]), model.running(rows)
+    before, after = (np.flatnonzero(is_running & rows_in(rows, [period])) for period in (last_day, later))
+    if not len(before) or not len(after):
+        return None
+    before, after = (at[:: 1 + len(at) // _COMPARED_ROWS] for at in (before, after))
+    departed, departs = (
+        np.abs(model.normal.ratios(model.windows(rows, at))).max(axis=1) >= THRESHOLD for at in (before, after)
+    )
+    first = after[departs[:, ~departed.any(axis=0)].any(axis=1)][:1]
+    return int(rows.steps[first[0]]) * rows.every if len(first) else None

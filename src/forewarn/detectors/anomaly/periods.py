@@ -32,6 +32,11 @@ def overlaps(period: Period, others: Iterable[Period]) -> bool:
     return any(first <= period[1] and period[0] <= last for first, last in others)
 
 
+def is_covered(period: Period, others: Iterable[Period]) -> bool:
+    """Whether a period lies wholly within one of some others."""
+    return any(first <= period[0] and period[1] <= last for first, last in others)
+
+
 def merged(periods: Iterable[Period]) -> list[Period]:
     """The periods in time order, with those that overlap as one."""
     found: list[Period] = []

@@ -16,7 +16,7 @@ from forewarn.detectors.anomaly.config import Anomaly
 from forewarn.detectors.anomaly.fitting import MIN_ROWS, AnomalyFit, usable_sensors
 from forewarn.detectors.anomaly.known_events import KnownEvents
 from forewarn.detectors.anomaly.normal_rows import NormalRows, is_long
-from forewarn.detectors.anomaly.periods import overlaps, rows_in
+from forewarn.detectors.anomaly.periods import is_covered, overlaps, rows_in
 from forewarn.detectors.anomaly.trial import Trial, TrialResult, warns_in
 from forewarn.detectors.protocol import Trainer
 from forewarn.evaluation.decision import BROKEN_CANDIDATES, GateResult
@@ -62,7 +62,8 @@ class AnomalyTrainer(Trainer[AnomalyResult]):
 
     @cached_property
     def normal(self) -> NormalRows:
-        normal = NormalRows(KnownEvents(self.model, self.data), self.doubtful_since)
+        doubts = [time for time in (self.doubtful_since, self._wrongly_accepted_since) if time is not None]
+        normal = NormalRows(self._events, min(doubts, default=None))
         return normal.after(self.predecessor) if self.predecessor else normal
 
     @cached_property
@@ -79,7 +80,9 @@ class AnomalyTrainer(Trainer[AnomalyResult]):
             return f"`{gone[0]}` can no longer be watched"
         if champion.metadata.provenance.settings != settings_of(self.model):
             return "its settings have changed"
-        if any(not overlaps(each, champion.metadata.provenance.accepted) for each in self.normal.accepted):
+        if self._wrongly_accepted_since is not None:
+            return "it learned as normal something that has since been judged a fault"
+        if any(not is_covered(each, champion.metadata.provenance.accepted) for each in self.normal.accepted):
             return "it warned of something that has been accepted as normal"
         return None
 
@@ -160,7 +163,18 @@ class AnomalyTrainer(Trainer[AnomalyResult]):
 
     def add_notes(self, gate_result: GateResult, champion: bytes | None) -> None:
         if (bundle := load_predecessor(champion, self.model)) and len(self.data.rows) and can_score(bundle, self.data):
-            monitoring.judge_last_days(gate_result, bundle, self.normal.events)
+            monitoring.judge_last_days(gate_result, bundle, self.normal)
+
+    @cached_property
+    def _events(self) -> KnownEvents:
+        return KnownEvents(self.model, self.data)
+
+    @cached_property
+    def _wrongly_accepted_since(self) -> int | None:
+        """The start of a stretch that the champion learned as accepted, if its verdict has been corrected."""
+        accepted = self.predecessor.metadata.provenance.accepted if self.predecessor else []
+        false, real = self._events.verdicts("false"), self._events.verdicts("fault", "real", "acted")
+        return min((each[0] for each in accepted if overlaps(each, real) and not overlaps(each, false)), default=None)
 
     @cached_property
     def _fit(self) -> AnomalyFit:

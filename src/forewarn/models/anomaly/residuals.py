@@ -41,6 +41,24 @@ def anchored(normal: Normal, donor: Normal, check: Check = Check.ANCHOR) -> Norm
     return normal.model_copy(update={"anchor": anchor, "centres": centres, "limits": limits})
 
 
+def with_anchor_of_some(normal: Normal, donor: Normal) -> Normal:
+    """`normal` with the anchor of a donor that has only some of its sensors. The others keep theirs."""
+    shared, anchor = [normal.sensors.index(sensor) for sensor in donor.sensors], normal.anchor.model_copy(deep=True)
+    centres, limits = normal.centres.copy(), normal.limits.copy()
+    centres[Check.ANCHOR, shared] = donor.centres[Check.ANCHOR]
+    limits[:, :, Check.ANCHOR, shared] = donor.limits[:, :, Check.ANCHOR]
+    # The others' relations read the shared sensors, which are standardised anew, so they are carried over to that.
+    others = np.setdiff1d(np.arange(len(normal.sensors)), shared)
+    weights = anchor.weights[np.ix_(shared, others)] / anchor.scale[shared, None]
+    centres[Check.ANCHOR, others] += (anchor.mean[shared] - donor.anchor.mean) @ weights * anchor.scale[others]
+    anchor.weights[np.ix_(shared, others)] = weights * donor.anchor.scale[:, None]
+    anchor.weights[:, shared] = 0
+    anchor.weights[np.ix_(shared, shared)] = donor.anchor.weights
+    for name in ("mean", "scale", "low", "high"):
+        getattr(anchor, name)[shared] = getattr(donor.anchor, name)
+    return normal.model_copy(update={"anchor": anchor, "centres": centres, "limits": limits})
+
+
 def widened(normal: Normal, accepted: Windows) -> Normal:
     """`normal` with limits that take in a stretch which a person has accepted. Other sensors and sides keep theirs."""
     centred = (normal.departures(accepted) - normal.centres)[~normal.is_starting(accepted)]
