@@ -6,7 +6,7 @@ import pandas as pd
 from benchmarks.measure import as_long, timed
 from benchmarks.real import COMPRESSOR, plant_with
 from forewarn.commands import page_contexts, promotion
-from forewarn.commands.export import export
+from forewarn.commands.export import export_parts
 from forewarn.commands.score import score
 from forewarn.data.output import write as write_table
 from forewarn.gc_tuning import tune_gc
@@ -70,7 +70,7 @@ def costs_of(table):
     promotion.promote(plant, MODEL, "challenger", "benchmark", "For the timings.")
     return {
         "a night": cost,
-        "`export`": timed(lambda: write_table(export(plant, "compressor"), plant.root / "out.parquet"), 3)[0],
+        "`export`": timed(lambda: write_table(export_parts(plant, "compressor"), plant.root / "out.parquet"), 3)[0],
         "`score --explain`": timed(lambda: score(plant, MODEL, explain=True), 3)[0],
         "the agent's replay": timed(lambda: replayed(plant))[0],
     }

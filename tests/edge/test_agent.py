@@ -1,5 +1,6 @@
 """The real agent, a real broker, and releases from a real plant."""
 
+import errno
 import json
 import shlex
 import shutil
@@ -19,7 +20,7 @@ from forewarn.commands.enrol import enrolment
 from forewarn.pipeline.steps.release import release
 from forewarn.plant import Plant
 from forewarn.stores import channel_of, keys_of, publisher_of
-from forewarn_edge.agent import updates
+from forewarn_edge.agent import cli, updates
 from forewarn_edge.agent.device import Device
 from forewarn_edge.agent.engine import ScoringEngine
 from forewarn_edge.agent.replay import replay
@@ -137,6 +138,16 @@ def test_a_kill_in_mid_update_leaves_the_last_good_release(plant, updater, monke
         patch.setattr(updates, "write_atomically", write)
         updater().pull()
     assert (updater().current().number, updater().pull().number) == (1, 2)
+
+
+def test_an_agent_that_starts_on_a_full_disk_keeps_its_last_good_release(plant, updater, tmp_path, monkeypatch):
+    def disk_is_full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    second_release(plant)
+    monkeypatch.setattr(updates, "write_atomically", disk_is_full)
+    device = Device(name="d", machines=["c1"], releases=str(plant.releases), keys=channel_of(plant).latest().keys)
+    assert cli._newest_release(tmp_path / "device", device).number == 1
 
 
 def test_enrolment_takes_the_key_from_the_plant_and_not_from_the_channel(plant):

@@ -40,13 +40,8 @@ def stack():
         config = config.replace("igv: IGV", "igv: IGV, candidates: [trees]").partition("machines:\n")[0]
         machines = "".join(f"  {name}:\n" for name in MACHINES)
         (stack.folder / "plant/forewarn.yaml").write_text(stack.resolved(f"{config}machines:\n{machines}"))
-        try:
-            stack.up()
+        with stack.running():
             yield stack
-        finally:
-            stack.down()
-            for log in sorted(stack.folder.glob("*.log")):
-                print(f"--- {log.name}\n{log.read_text()[-1000:]}")
 
 
 def upload_exports(stack):

@@ -11,7 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -162,6 +162,17 @@ class Stack:
     def resolved(self, text):
         """With each service's address for its name."""
         return re.sub(r"\b(\w+)(?=:\d{4}\b)", lambda name: self.addresses.get(name[1], name[1]), text)
+
+    @contextmanager
+    def running(self):
+        """Afterwards the end of each service's log is printed."""
+        try:
+            self.up()
+            yield
+        finally:
+            self.down()
+            for log in sorted(self.folder.glob("*.log")):
+                print(f"--- {log.name}\n{log.read_text()[-3000:]}")
 
     def up(self):
         """Each service starts once those that it depends on are healthy."""

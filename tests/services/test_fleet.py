@@ -46,13 +46,8 @@ def stack():
             OMP_NUM_THREADS="1",
         )
         configure(stack, schedule="0 2 29 2 *", unknown="shedule: nightly")
-        try:
-            stack.up()
+        with stack.running():
             yield stack
-        finally:
-            stack.down()
-            for log in sorted(stack.folder.glob("*.log")):
-                print(f"--- {log.name}\n{log.read_text()[-3000:]}")
 
 
 def configure(stack, schedule, unknown=""):

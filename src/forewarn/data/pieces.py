@@ -13,7 +13,7 @@ from forewarn.data.machine_data import MachineData, as_configured
 from forewarn.data.store.history_sample import RowCounts
 from forewarn.data.store.resampling import times_of
 from forewarn.data.store.snapshot import Snapshot
-from forewarn_edge.grid import FAR_FUTURE
+from forewarn_edge.grid import FAR_FUTURE, Floats
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,6 @@ def load_period(
     """A machine's rows in a period, with all its label records. A sensor that is silent then is still there, as NaN."""
     dtype = np.float64 if exact else np.float32
     rows = snapshot.rows(name, start, dtype, end)
-    missing = np.full(len(rows), np.nan, dtype)
+    missing: Floats = np.full(len(rows), np.nan, dtype)
     sensors = {sensor: rows.sensors.get(sensor, missing) for sensor in snapshot.sensors(name, known=rows.sensors)}
     return as_configured(name, machine, replace(rows, sensors=sensors), snapshot.label_records(name))

@@ -43,8 +43,8 @@ def anchored(normal: Normal, donor: Normal, check: Check = Check.ANCHOR) -> Norm
 
 def with_anchor_of_some(normal: Normal, donor: Normal) -> Normal:
     """`normal` with the anchor of a donor that has only some of its sensors. The others keep theirs."""
-    shared, anchor = [normal.sensors.index(sensor) for sensor in donor.sensors], normal.anchor.model_copy(deep=True)
-    centres, limits = normal.centres.copy(), normal.limits.copy()
+    shared = np.array([normal.sensors.index(sensor) for sensor in donor.sensors])
+    anchor, centres, limits = normal.anchor.model_copy(deep=True), normal.centres.copy(), normal.limits.copy()
     centres[Check.ANCHOR, shared] = donor.centres[Check.ANCHOR]
     limits[:, :, Check.ANCHOR, shared] = donor.limits[:, :, Check.ANCHOR]
     # The others' relations read the shared sensors, which are standardised anew, so they are carried over to that.
