@@ -52,8 +52,9 @@ def _trend(model: AnomalyBundle, rows: SensorFrame, warning: WarningEpisode, pea
     limits = normal.limits[normal.is_starting(windows).astype(int), :, check, sensor].T
     (below, above), known = limits + normal.doubts(windows)[:, check, sensor], ~np.isnan(values)
     what = "log roughness" if check == Check.ROUGHNESS else "departure"
+    name = departure.sensor if len(departure.sensor) <= 20 else f"{departure.sensor[:12]}…{departure.sensor[-7:]}"
     return Trend(
-        label=f"{what} of {departure.sensor[:20]}",
+        label=f"{what} of {name}",
         band="normal",
         times=times[at][known].tolist(),
         values=values[known].tolist(),
