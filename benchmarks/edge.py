@@ -46,7 +46,7 @@ def run():
 
     X, y = trainer.labelled.rows.matrix(trainer.selection.kept)[:3000], trainer.labelled.y[:3000]
     aldnet, lstm = plain.ALDNet().fit(X, y, epochs=1), plain.WindowLSTM(X.shape[1], 5)
-    window = torch.tensor(X[None, :100])
+    window = torch.tensor(X[None, : bundles["lstm"].metadata.inputs.window])
     with torch.no_grad():
         theirs = {
             "aldnet": timed(lambda: aldnet.predict_mean_variance(X[:1]), 100)[0],
